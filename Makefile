@@ -1,0 +1,32 @@
+# Needs only Python 3.11 to 3.13 and make. PYTHON= chooses the interpreter.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+ARGS ?= env=hopper algo=aggrevated_ilqg
+
+.PHONY: train setup test lint
+
+train: $(READY)
+	$(BIN)/dpi train $(ARGS)
+
+setup: $(READY)
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+$(READY): pyproject.toml uv.lock | $(UV)
+	$(UV) sync --frozen --python .tools/bin/python
+	touch $@
+
+-include scripts/*.mk

@@ -1,0 +1,11 @@
+# MuJoCo's hopper: hop upright at 1.5 m/s.
+schema: dpi_cli.settings.builtin_envs:LocomotionSettings
+body: Hopper-v5
+frame_skip: 16
+horizon: 100
+cost:
+  speed: {weight: 1.0, target: 1.5}
+  # Without these two the cheapest policy dives forward and lies down. Set their weights to 0 for the paper's cost.
+  height: {weight: 10.0, target: 1.3}
+  pitch: {weight: 10.0}
+action_weight: 0.01

@@ -1,0 +1,4 @@
+# @package _global_
+steps: 30000
+algo:
+  model: linear

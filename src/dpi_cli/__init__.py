@@ -1,0 +1,1 @@
+"""Dual Policy Iteration and value aggregation."""

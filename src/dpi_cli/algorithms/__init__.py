@@ -1,0 +1,1 @@
+"""Compositions of a model, an expert and an update."""

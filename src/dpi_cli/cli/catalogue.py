@@ -1,0 +1,28 @@
+"""Where the YAML files are, and which names they offer. This needs no Hydra, so it answers at once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dpi_cli.errors import UserError
+
+GROUPS = ("env", "algo", "variants")
+
+_PACKAGE = Path(__file__).parent.parent
+BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent.parent / "configs"
+"""Inside the package in a wheel, and at the top level in a checkout."""
+
+
+def config_directories(user_directory: str | None) -> list[Path]:
+    """In order of precedence."""
+    if user_directory is None:
+        return [BUILT_IN]
+    path = Path(user_directory).expanduser().resolve()
+    if not path.is_dir():
+        raise UserError(f"--config-dir {user_directory} is not a directory. Give the one that holds env/ or algo/.")
+    return [path, BUILT_IN]
+
+
+def group_options(group: str, directories: Sequence[Path]) -> dict[str, Path]:
+    return {
+        path.stem: path for directory in reversed(directories) for path in sorted(directory.glob(f"{group}/*.yaml"))
+    }

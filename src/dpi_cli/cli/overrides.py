@@ -1,0 +1,53 @@
+"""`key=value` words as people type them, put in the form that Hydra's grammar wants."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dpi_cli.cli.catalogue import GROUPS, group_options
+from dpi_cli.errors import UserError, unknown_name
+
+
+class Override(NamedTuple):
+    key: str
+    value: str
+
+
+def split_overrides(words: Sequence[str], directories: Sequence[Path]) -> list[Override]:
+    """Drop each `+`, since the schemas decide which keys exist, and check the names of groups."""
+    overrides = []
+    for word in words:
+        key, equals, value = word.lstrip("+").partition("=")
+        if not key or not equals or key.startswith("~"):
+            raise UserError(f"Cannot read '{word}'. Write each setting as key=value, without spaces around the '='.")
+        if not value:
+            raise UserError(f"{key}= has no value. Give one, or leave it out.")
+        if key in GROUPS and "(" not in value:
+            options = group_options(key, directories)
+            for name in value.split(","):
+                if name.strip() not in options:
+                    raise unknown_name(key, name, options)
+        overrides.append(Override(key, value))
+    return overrides
+
+
+def to_hydra(override: Override) -> str:
+    """Text that Hydra's grammar rejects or would split, such as a path with accents or commas, is quoted."""
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    key, value = override
+    prefix = "" if key in GROUPS or key.startswith("hydra/") else "++"
+    if _is_text(override):
+        value = QuotedString(value, Quote.single).with_quotes()
+    return f"{prefix}{key}={value}"
+
+
+def _is_text(override: Override) -> bool:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    try:
+        parsed = OverridesParser.create().parse_override(f"key={override.value}")
+    except HydraException:
+        return True
+    return parsed.is_sweep_override() and Path(override.value).expanduser().exists()

@@ -1,0 +1,1 @@
+"""The interfaces that tasks, policies and algorithms share."""

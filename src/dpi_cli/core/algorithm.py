@@ -1,0 +1,45 @@
+"""What the training loop needs of an algorithm."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import equinox as eqx
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from dpi_cli.core.policy import Policy
+from dpi_cli.core.sampler import Sampler
+from dpi_cli.core.task import Task, Variant
+
+State = TypeVar("State")
+Metrics = Mapping[str, ArrayLike]
+
+
+class Algorithm(eqx.Module, Generic[State]):
+    """Built from (settings, task spec), and raises `UserError` there if the two do not fit.
+
+    The state is a pytree of arrays with fixed shapes: the loop checkpoints it, and nothing else is remembered.
+    No schedule may depend on the budget, because a larger budget extends a run.
+    """
+
+    @abc.abstractmethod
+    def sampler(self, task: Task, variants: Sequence[Variant]) -> Sampler: ...
+
+    @abc.abstractmethod
+    def init(self, variants: int, key: PRNGKeyArray) -> State: ...
+
+    @abc.abstractmethod
+    def step(self, state: State, batch: Any, key: PRNGKeyArray) -> tuple[State, Metrics]:
+        """Learn from one batch. It may donate `state`: the loop keeps no reference to it."""
+
+    @abc.abstractmethod
+    def explorer(self, state: State) -> Policy:
+        """The policy that collects training data."""
+
+    @abc.abstractmethod
+    def controller(self, state: State) -> Policy:
+        """The policy that is evaluated, saved and exported."""
+
+    def companions(self, state: State) -> Mapping[str, Policy]:
+        """Other policies to evaluate on the same episodes. Each is logged as `<name>_cost`."""
+        return {}

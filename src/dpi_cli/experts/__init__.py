@@ -1,0 +1,1 @@
+"""The slow policies whose disadvantage the learner minimises."""

@@ -1,0 +1,44 @@
+"""A ring of the newest rows of experience."""
+
+import dataclasses
+from typing import Generic, Self, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+Rows = TypeVar("Rows")
+
+RECENT_SHARE = 0.2
+
+
+class Replay(eqx.Module, Generic[Rows]):
+    rows: Rows
+    """Any pytree of arrays whose first axis is the capacity."""
+    added: Int[Array, ""]
+
+    @classmethod
+    def empty(cls, rows: Rows) -> Self:
+        return cls(rows, jnp.int32(0))
+
+    @property
+    def capacity(self) -> int:
+        return len(jax.tree.leaves(self.rows)[0])
+
+    @property
+    def size(self) -> Int[Array, ""]:
+        return jnp.minimum(self.added, self.capacity)
+
+    def add(self, rows: Rows, mask: Bool[Array, " row"]) -> Self:
+        """Store the rows that `mask` keeps, over the oldest if there is no room."""
+        positions, added = self.added + jnp.cumsum(mask) - 1, self.added + mask.sum()
+        slots = jnp.where(mask & (positions >= added - self.capacity), positions % self.capacity, self.capacity)
+        stored = jax.tree.map(lambda old, new: old.at[slots].set(new, mode="drop"), self.rows, rows)
+        return dataclasses.replace(self, rows=stored, added=added)
+
+    def sample(self, count: int, key: PRNGKeyArray) -> Rows:
+        """Half from all rows and half from the newest fifth, where the policy now goes."""
+        reach = self.size * jnp.where(jnp.arange(count) % 2, 1.0, RECENT_SHARE)
+        ages = jnp.minimum((jax.random.uniform(key, (count,)) * reach).astype(int), self.size - 1)
+        return jax.tree.map(lambda values: values[(self.added - 1 - ages) % self.capacity], self.rows)

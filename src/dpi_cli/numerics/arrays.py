@@ -1,0 +1,32 @@
+"""Small helpers for arrays and trees of arrays."""
+
+from typing import TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+AnyArray: TypeAlias = jax.Array | np.ndarray
+Tree = TypeVar("Tree")
+
+TINY = 1e-30
+"""Guards a division without setting a scale: costs may be a million times smaller than usual."""
+
+
+def masked_mean(values: Float[Array, " *batch"], mask: Bool[Array, " *batch"]) -> Float[Array, ""]:
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
+
+
+def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
+    return jax.tree.map(lambda first, second: jnp.where(condition, first, second), if_true, if_false)
+
+
+def merge_leading(tree: Tree, axes: int) -> Tree:
+    """Join the first `axes` axes of every array into one."""
+    return jax.tree.map(lambda leaf: leaf.reshape(np.prod(leaf.shape[:axes]), *leaf.shape[axes:]), tree)
+
+
+def host_copy(tree: Tree) -> Tree:
+    """NumPy copies, which outlive a donation of the originals."""
+    return jax.tree.map(np.array, tree)

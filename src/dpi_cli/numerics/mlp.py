@@ -1,0 +1,57 @@
+"""The one network: a multilayer perceptron that runs on NumPy and JAX arrays alike."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.numerics.normalizer import Normalizer
+
+Activation = Literal["tanh", "silu"]
+
+
+def activate(values: Any, activation: Activation) -> Any:
+    tanh = values.__array_namespace__().tanh
+    if activation == "tanh":
+        return tanh(values)
+    half = 0.5 * values
+    return half * (1 + tanh(half))  # x * sigmoid(x), in a form that cannot overflow
+
+
+class Mlp(eqx.Module):
+    weights: tuple[Float[Array, "inputs outputs"], ...]
+    biases: tuple[Float[Array, " outputs"], ...]
+    activation: Activation = eqx.field(static=True)
+
+    @classmethod
+    def random(cls, sizes: Sequence[int], activation: Activation, key: PRNGKeyArray, output_scale: float = 0) -> Self:
+        """By default the output starts at zero, whatever the inputs' units."""
+        shapes = list(itertools.pairwise(sizes))
+        keys = jax.random.split(key, len(shapes))
+        weights = [jax.random.normal(key, shape) / shape[0] ** 0.5 for key, shape in zip(keys, shapes, strict=True)]
+        weights[-1] *= output_scale
+        return cls(tuple(weights), tuple(jnp.zeros(size) for size in sizes[1:]), activation)
+
+    def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        values: Any = inputs
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            values = activate(values @ weight + bias, self.activation)
+        return values @ self.weights[-1] + self.biases[-1]
+
+    def renormalized(self, old: Normalizer, new: Normalizer) -> Self:
+        """The same function of raw inputs, once they are normalised by `new` in place of `old`."""
+        weight = self.weights[0] * (new.scale / old.scale)[:, None]
+        bias = self.biases[0] + old(new.mean) @ self.weights[0]
+        return dataclasses.replace(self, weights=(weight, *self.weights[1:]), biases=(bias, *self.biases[1:]))
+
+    def rescaled(self, old: Normalizer, new: Normalizer) -> Self:
+        """The same raw outputs, once they are read in the units of `new` in place of `old`."""
+        weight = self.weights[-1] * (old.scale / new.scale)
+        bias = new(self.biases[-1] * old.scale + old.mean)
+        return dataclasses.replace(self, weights=(*self.weights[:-1], weight), biases=(*self.biases[:-1], bias))

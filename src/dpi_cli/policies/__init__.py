@@ -1,0 +1,1 @@
+"""Maps from observations to actions."""

@@ -1,0 +1,78 @@
+"""The deployable policy: normalise, run a network, squash and scale."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from dpi_cli.core.policy import Policy
+from dpi_cli.core.task import TaskSpec
+from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.numerics.mlp import Activation, Mlp
+from dpi_cli.numerics.normalizer import Normalizer
+
+Squash = Literal["tanh", "clip", "argmax"]
+
+
+class Actuator(eqx.Module):
+    """From a latent to an action inside the environment's limits."""
+
+    low: Float[Array, " action"]
+    high: Float[Array, " action"]
+    centre: Float[Array, " action"]
+    half_range: Float[Array, " action"]
+    squash: Squash = eqx.field(static=True)
+    """`tanh` leaves an entry without two finite limits unsquashed. `argmax` picks a discrete action."""
+
+    @classmethod
+    def for_task(cls, spec: TaskSpec, squash: Squash) -> Self:
+        low, high = jnp.asarray(spec.action_low), jnp.asarray(spec.action_high)
+        bounded = jnp.isfinite(high - low)
+        centre = jnp.where(bounded, (high + low) / 2, jnp.clip(0.0, low, high))
+        half_range = jnp.where(bounded & (high > low), (high - low) / 2, 1)
+        return cls(low, high, centre, half_range, "argmax" if spec.choices else squash)
+
+    def __call__(self, latent: Float[AnyArray, "*batch latent"]) -> Float[Array, "*batch action"]:
+        arrays: Any = latent.__array_namespace__()
+        if self.squash == "argmax":
+            return self.low + arrays.argmax(latent, axis=-1, keepdims=True).astype(self.low.dtype)
+        if self.squash == "tanh":
+            latent = arrays.where(arrays.isfinite(self.high - self.low), arrays.tanh(latent), latent)
+        return arrays.minimum(arrays.maximum(self.centre + self.half_range * latent, self.low), self.high)
+
+
+class Controller(Policy):
+    normalizer: Normalizer
+    network: Mlp
+    actuator: Actuator
+
+    @classmethod
+    def random(
+        cls, spec: TaskSpec, hidden: Sequence[int], squash: Squash, key: PRNGKeyArray, activation: Activation = "tanh"
+    ) -> Self:
+        """A controller that starts at the centre of the action's range."""
+        network = Mlp.random([spec.observation_size, *hidden, spec.choices or spec.action_size], activation, key)
+        return cls(Normalizer.identity(spec.observation_size), network, Actuator.for_task(spec, squash))
+
+    def latent(self, observation: Float[AnyArray, "*batch state"]) -> Float[Array, "*batch latent"]:
+        return self.network(self.normalizer(observation))
+
+    def __call__(self, observation: Float[AnyArray, "*batch state"]) -> Float[Array, "*batch action"]:
+        return self.actuator(self.latent(observation))
+
+    def act(
+        self,
+        observation: Float[AnyArray, "*batch state"],
+        time: Int[AnyArray, " *batch"],
+        noise: Float[AnyArray, "*batch noise"],
+    ) -> tuple[Float[AnyArray, "*batch latent"], Float[AnyArray, "*batch action"]]:
+        latent = self.latent(observation)
+        return latent, self.actuator(latent)
+
+    def renormalized(self, normalizer: Normalizer) -> Self:
+        """The same behaviour under new statistics."""
+        network = self.network.renormalized(self.normalizer, normalizer)
+        return dataclasses.replace(self, normalizer=normalizer, network=network)

@@ -1,0 +1,74 @@
+"""Policies as safetensors files: named arrays, and a JSON description in the header."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors
+
+from dpi_cli.core.policy import Policy
+from dpi_cli.core.task import TaskSpec
+from dpi_cli.errors import UserError
+from dpi_cli.numerics.mlp import Mlp
+from dpi_cli.numerics.normalizer import Normalizer
+from dpi_cli.policies.controller import Actuator, Controller
+from dpi_cli.records.tensors import encode_tensors, named_arrays, read_tensors
+
+
+class SavedPolicy(NamedTuple):
+    policy: Policy
+    """With NumPy arrays as leaves."""
+    observation_names: tuple[str, ...]
+    control_period: float | None
+    iteration: int
+
+
+class Format(NamedTuple):
+    policy_type: type[Policy]
+    describe: Callable[[Any], dict[str, Any]]
+    rebuild: Callable[[Mapping[str, Any], Mapping[str, Any]], Policy]
+
+
+def _describe_controller(controller: Controller) -> dict[str, Any]:
+    network = controller.network
+    return {"layers": len(network.weights), "activation": network.activation, "squash": controller.actuator.squash}
+
+
+def _rebuild_controller(arrays: Mapping[str, Any], header: Mapping[str, Any]) -> Controller:
+    def layers(name: str) -> tuple[Any, ...]:
+        return tuple(arrays[f"network.{name}.{index}"] for index in range(header["layers"]))
+
+    if header["activation"] not in ("tanh", "silu") or header["squash"] not in ("tanh", "clip", "argmax"):
+        raise ValueError("its activation or squashing is unknown")
+    limits = {name: arrays[f"actuator.{name}"] for name in ("low", "high", "centre", "half_range")}
+    return Controller(
+        Normalizer(arrays["normalizer.mean"], arrays["normalizer.deviation"], arrays["normalizer.scale"]),
+        Mlp(layers("weights"), layers("biases"), header["activation"]),
+        Actuator(squash=header["squash"], **limits),
+    )
+
+
+FORMATS = {"controller": Format(Controller, _describe_controller, _rebuild_controller)}
+
+
+def encode_policy(policy: Policy, spec: TaskSpec, iteration: int) -> bytes:
+    kind = next(kind for kind, format in FORMATS.items() if isinstance(policy, format.policy_type))
+    header = {
+        "kind": kind,
+        "iteration": iteration,
+        "observation_names": spec.observation_names,
+        "control_period": spec.control_period,
+    }
+    return encode_tensors(named_arrays(policy), header | FORMATS[kind].describe(policy))
+
+
+def load_policy(path: Path) -> SavedPolicy:
+    try:
+        arrays, header = read_tensors(path)
+        policy = FORMATS[header["kind"]].rebuild(arrays, header)
+        period = None if header["control_period"] is None else float(header["control_period"])
+        return SavedPolicy(policy, tuple(map(str, header["observation_names"])), period, int(header["iteration"]))
+    except FileNotFoundError:
+        raise UserError(f"There is no policy at {path}. Train the run first.") from None
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged or is not a dpi policy ({error}). Restore it, or train again.") from None

@@ -1,0 +1,1 @@
+"""Statistics, figures and tables, made from records alone."""

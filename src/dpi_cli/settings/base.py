@@ -1,0 +1,67 @@
+"""What every group of settings is made of."""
+
+import pkgutil
+from typing import Annotated, Any, ClassVar, Self
+
+import msgspec
+from msgspec import Meta
+
+LARGEST_NUMBER = 1e30
+
+Number = Annotated[float, Meta(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
+Positive = Annotated[float, Meta(gt=0, le=LARGEST_NUMBER)]
+NonNegative = Annotated[float, Meta(ge=0, le=LARGEST_NUMBER)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Repeats = Annotated[int, Meta(ge=1, le=10_000)]
+Horizon = Annotated[int, Meta(ge=1, le=1_000_000)]
+Widths = Annotated[tuple[Annotated[int, Meta(ge=1, le=4096)], ...], Meta(max_length=16)]
+
+
+def about(description: str) -> Meta:
+    """A setting's line in the manual."""
+    return Meta(description=description)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Immutable and hashable, so settings can be a static part of a jitted call."""
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+class Component(Settings, frozen=True, kw_only=True):
+    """The settings of an environment or an algorithm. Its YAML file names the subclass under `schema`."""
+
+    builder: ClassVar[str]
+    """`module:name` of what `build` calls. It is text so that checking settings imports no JAX."""
+
+    name: str
+    schema: str
+
+    def resolved(self) -> Self:
+        """Check and pin down what lies outside the settings, such as files. Called once, before a run starts."""
+        return self
+
+    def build(self, *arguments: Any) -> Any:
+        return pkgutil.resolve_name(self.builder)(self, *arguments)
+
+
+class EnvSettings(Component, frozen=True, kw_only=True):
+    """`build()` gives the `Task`."""
+
+    def default_algorithm(self) -> str:
+        return "aggrevated_ilqg"
+
+    def label(self) -> str:
+        return self.name
+
+
+class AlgoSettings(Component, frozen=True, kw_only=True):
+    """`build(task_spec)` gives the `Algorithm`."""
+
+    default_steps: ClassVar[int] = 100_000
+    default_eval_every: ClassVar[int] = 5_000
+
+    def label(self) -> str:
+        return self.name

@@ -1,0 +1,25 @@
+"""Settings of `env=gym`."""
+
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+
+from dpi_cli.settings.base import EnvSettings, Horizon, about
+
+
+class GymSettings(EnvSettings, frozen=True, kw_only=True):
+    """Any Gymnasium environment, with its own reward, termination and time limit."""
+
+    builder: ClassVar[str] = "dpi_cli.tasks.gym:GymTask"
+
+    id: Annotated[str, about("A Gymnasium id, or `module:id`.")]
+    kwargs: Annotated[dict[str, Any], about("Passed to `gymnasium.make`.")] = msgspec.field(default_factory=dict)
+    horizon: Annotated[Horizon | None, about("Time limit. Unset: the environment's own, or 1000 if it has none.")] = (
+        None
+    )
+
+    def default_algorithm(self) -> str:
+        return "trpo_gae"
+
+    def label(self) -> str:
+        return self.id

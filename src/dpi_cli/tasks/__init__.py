@@ -1,0 +1,1 @@
+"""Environments, and the two collectors that step them."""

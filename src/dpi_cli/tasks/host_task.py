@@ -1,0 +1,142 @@
+"""Tasks that run outside JAX, and their collector: a loop that steps its simulators in lockstep."""
+
+import abc
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from dpi_cli.core.cost import Cost
+from dpi_cli.core.keys import host_generator
+from dpi_cli.core.policy import Policy
+from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.core.task import NOMINAL, Task, Variant
+from dpi_cli.numerics.arrays import host_copy
+from dpi_cli.tasks.masking import mask_invalid
+
+SEED_RANGE = 2**31
+
+
+class Simulator(Protocol):
+    """One environment. The same seed and actions give the same episode."""
+
+    def reset(self, seed: int) -> Float[np.ndarray, " state"]: ...
+
+    def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
+        """(observation, cost, terminated, truncated). A NaN cost says that the simulation broke.
+
+        If the task's spec has a cost, that replaces the one given here.
+        """
+        ...
+
+
+class HostTask(Task):
+    @abc.abstractmethod
+    def simulator(self, variant: Variant) -> Simulator: ...
+
+    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "HostCollector":
+        return HostCollector(self, plan, variants)
+
+
+class Episodes(NamedTuple):
+    """The episode under way in each lane. Replaying it restores any simulator without storing its insides."""
+
+    seeds: Int[np.ndarray, " lane"]
+    times: Int[np.ndarray, " lane"]
+    actions: Float[np.ndarray, "lane horizon action"]
+
+
+class HostCollector:
+    def __init__(self, task: HostTask, plan: Plan, variants: Sequence[Variant]) -> None:
+        self._spec, self._plan, self._shape = task.spec, plan, (len(variants), plan.lanes, plan.length)
+        self.simulators = [task.simulator(variant) for variant in variants for _ in range(plan.lanes)]
+        self._observations = np.zeros((len(self.simulators), task.spec.observation_size), np.float32)
+        self._live: Episodes | None = None
+        """The cursor at which the simulators really stand."""
+
+    def start(self, key: PRNGKeyArray) -> Episodes:
+        return self._fresh_episodes(host_generator(key))
+
+    def collect(self, policy: Policy, cursor: Episodes, key: PRNGKeyArray) -> tuple[Episodes, Rollouts]:
+        generator = host_generator(key)
+        if not self._plan.streaming:
+            cursor = self._fresh_episodes(generator)
+        if cursor is not self._live:
+            self._replay(cursor)
+        self._live, episodes = None, host_copy(cursor)
+        noise = np.asarray(_draw_noise(policy, key, (self._plan.length, len(self.simulators))))
+        with np.errstate(all="ignore"):  # non-finite values are reported as failed episodes
+            raw = self._run(jax.device_get(policy), episodes, noise, generator)
+        self._live = episodes
+        by_lane = jax.tree.map(lambda values: values.swapaxes(0, 1).reshape(*self._shape, *values.shape[2:]), raw)
+        return episodes, _finish(by_lane, self._spec.cost)
+
+    def _fresh_episodes(self, generator: np.random.Generator) -> Episodes:
+        lanes, remembered = len(self.simulators), self._spec.horizon if self._plan.streaming else 0
+        actions = np.zeros((lanes, remembered, self._spec.action_size), np.float32)
+        return Episodes(generator.integers(SEED_RANGE, size=lanes), np.zeros(lanes, np.int32), actions)
+
+    def _replay(self, episodes: Episodes) -> None:
+        for lane, simulator in enumerate(self.simulators):
+            self._observations[lane] = simulator.reset(int(episodes.seeds[lane]))
+            for action in episodes.actions[lane, : episodes.times[lane]]:
+                self._observations[lane] = simulator.step(action.copy())[0]
+
+    def _run(
+        self,
+        policy: Policy,
+        episodes: Episodes,
+        noise: Float[np.ndarray, "time lane noise"],
+        generator: np.random.Generator,
+    ) -> Rollouts:
+        """Fill a batch whose axes are (time, lane), moving `episodes` along in place."""
+        current, times, streaming = self._observations, episodes.times, self._plan.streaming
+        shape, lanes = noise.shape[:2], np.arange(len(self.simulators))
+        observations, reached = np.zeros((2, *shape, self._spec.observation_size), np.float32)
+        actions = np.zeros((*shape, self._spec.action_size), np.float32)
+        latents: np.ndarray = np.zeros(0)
+        costs = np.zeros(shape, np.float32)
+        terminated, truncated, stepped, failed = np.zeros((4, *shape), bool)
+        running = dict(enumerate(self.simulators))
+
+        for step in range(self._plan.length):
+            observations[step] = current
+            latent, action = policy.act(current, times, noise[step])
+            if step == 0:
+                latents = np.zeros((*shape, latent.shape[-1]), np.float32)
+            latents[step], actions[step] = latent, action
+            if streaming:
+                episodes.actions[lanes, times] = action
+            times += 1
+            for lane, simulator in list(running.items()):
+                observation, cost, ends, times_out = simulator.step(np.array(action[lane]))
+                current[lane] = reached[step, lane] = observation
+                costs[step, lane], stepped[step, lane] = cost, True
+                breaks = not math.isfinite(cost + current[lane].dot(observations[step, lane]))
+                if ends or times_out or breaks or times[lane] >= self._spec.horizon:
+                    terminated[step, lane], truncated[step, lane], failed[step, lane] = ends, not ends, breaks
+                    if streaming:
+                        episodes.seeds[lane], times[lane] = generator.integers(SEED_RANGE), 0
+                        current[lane] = simulator.reset(int(episodes.seeds[lane]))
+                    else:
+                        del running[lane]
+            if not running:
+                break
+        arrays = observations, latents, actions, costs, reached, terminated, truncated, stepped, stepped, failed
+        return Rollouts._make(arrays)
+
+
+@eqx.filter_jit
+def _draw_noise(policy: Policy, key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "time lane noise"]:
+    return policy.draw_noise(key, shape)
+
+
+@eqx.filter_jit
+def _finish(raw: Rollouts, cost: Cost | None) -> Rollouts:
+    if cost is not None:
+        raw = raw._replace(costs=jax.vmap(jax.vmap(jax.vmap(cost)))(raw.next_observations, raw.actions))
+    return mask_invalid(raw)

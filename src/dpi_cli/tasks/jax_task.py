@@ -1,0 +1,124 @@
+"""Tasks written in JAX, and their collector: `scan` under `vmap`."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from dpi_cli.core.policy import Policy
+from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.core.task import NOMINAL, Task, Variant
+from dpi_cli.numerics.arrays import select
+from dpi_cli.tasks.masking import mask_invalid
+
+Parameters = Mapping[str, Any]
+"""Scalar physical parameters, by name."""
+
+
+class JaxTask(Task):
+    """The methods describe one environment. Its state is any pytree of arrays."""
+
+    nominal: dict[str, ArrayLike]
+
+    @abc.abstractmethod
+    def reset(self, parameters: Parameters, key: PRNGKeyArray) -> Any: ...
+
+    @abc.abstractmethod
+    def advance(
+        self, parameters: Parameters, state: Any, action: Float[Array, " action"], key: PRNGKeyArray
+    ) -> Any: ...
+
+    def observe(self, state: Any) -> Float[Array, " state"]:
+        return state
+
+    def step_cost(self, state: Any, action: Float[Array, " action"], reached: Any) -> Float[Array, ""]:
+        """A task without a known cost overrides this."""
+        assert self.spec.cost is not None
+        return self.spec.cost(self.observe(reached), action)
+
+    def has_terminated(self, state: Any) -> Bool[Array, ""]:
+        return jnp.bool(False)
+
+    def predict(self, observation: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, " state"]:
+        """The nominal system's next observation without noise. Only the reference controllers use it."""
+        return self.advance(self.nominal, observation, action, jax.random.key(0))
+
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(sorted(self.nominal))
+
+    def stacked_parameters(self, variants: Sequence[Variant]) -> dict[str, Float[np.ndarray, " variant"]]:
+        return {
+            name: np.array([value * variant.get(name, 1.0) for variant in variants], np.float32)
+            for name, value in self.nominal.items()
+        }
+
+    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "ScanCollector":
+        return ScanCollector(self, self.stacked_parameters(variants), len(variants), plan)
+
+
+class Lane(NamedTuple):
+    state: Any
+    time: Int[Array, ""]
+    running: Bool[Array, ""]
+
+
+class ScanCollector(eqx.Module):
+    task: JaxTask
+    parameters: dict[str, Float[np.ndarray, " variant"]]
+    variants: int = eqx.field(static=True)
+    plan: Plan = eqx.field(static=True)
+
+    @eqx.filter_jit
+    def start(self, key: PRNGKeyArray) -> Lane:
+        keys = jax.random.split(key, (self.variants, self.plan.lanes))
+        return jax.vmap(jax.vmap(self._fresh_lane, (None, 0)))(self.parameters, keys)
+
+    @eqx.filter_jit
+    def collect(self, policy: Policy, cursor: Lane, key: PRNGKeyArray) -> tuple[Lane, Rollouts]:
+        start_key, noise_key, step_key = jax.random.split(key, 3)
+        shape = (self.variants, self.plan.lanes, self.plan.length)
+
+        def run(parameters: Parameters, lane: Lane, noise: Array, keys: PRNGKeyArray) -> tuple[Lane, Rollouts]:
+            return jax.lax.scan(lambda lane, inputs: self._step(policy, parameters, lane, *inputs), lane, (noise, keys))
+
+        lanes, raw = jax.vmap(jax.vmap(run, (None, 0, 0, 0)))(
+            self.parameters,
+            cursor if self.plan.streaming else self.start(start_key),
+            policy.draw_noise(noise_key, shape),
+            jax.random.split(step_key, (*shape, 2)),
+        )
+        return lanes, mask_invalid(raw)
+
+    def _fresh_lane(self, parameters: Parameters, key: PRNGKeyArray) -> Lane:
+        return Lane(self.task.reset(parameters, key), jnp.int32(0), jnp.bool(True))
+
+    def _step(
+        self, policy: Policy, parameters: Parameters, lane: Lane, noise: Float[Array, " noise"], keys: PRNGKeyArray
+    ) -> tuple[Lane, Rollouts]:
+        task = self.task
+        observation = task.observe(lane.state)
+        latent, action = map(jnp.asarray, policy.act(observation, lane.time, noise))
+        reached = task.advance(parameters, lane.state, action, keys[0])
+        cost, next_observation = task.step_cost(lane.state, action, reached), task.observe(reached)
+        terminated = task.has_terminated(reached)
+        truncated = ~terminated & (lane.time + 1 >= task.spec.horizon)
+        failed = ~(jnp.isfinite(cost) & jnp.isfinite(next_observation).all() & jnp.isfinite(observation).all())
+        after_end = self._fresh_lane(parameters, keys[1]) if self.plan.streaming else lane._replace(running=False)
+        next_lane = select(terminated | truncated | failed, after_end, Lane(reached, lane.time + 1, lane.running))
+        return next_lane, Rollouts(
+            observation,
+            latent,
+            action,
+            cost,
+            next_observation,
+            terminated,
+            truncated,
+            lane.running,
+            lane.running,
+            failed,
+        )

@@ -1,0 +1,25 @@
+"""What both collectors do to a raw batch."""
+
+import jax
+import jax.numpy as jnp
+
+from dpi_cli.core.rollouts import Rollouts
+from dpi_cli.numerics.returns import discounted_sums
+
+
+def mask_invalid(raw: Rollouts) -> Rollouts:
+    """Mark idle steps and failed episodes invalid, and zero them so that no NaN reaches a learner."""
+    failed = raw.stepped & (raw.failed | ~jnp.isfinite(raw.costs))
+    continues = ~(raw.terminated | raw.truncated | raw.failed)
+    fails_later = jax.vmap(jax.vmap(discounted_sums))(failed.astype(float), continues.astype(float)) > 0
+    starts = jnp.concatenate([jnp.ones_like(continues[..., :1]), ~continues[..., :-1]], -1)
+    # A non-finite cost does not end the episode, so the steps after it must go too.
+    time = jnp.arange(failed.shape[-1])
+    last_failure, last_start = (jax.lax.cummax(jnp.where(flags, time, -1), axis=2) for flags in (failed, starts))
+    valid = raw.stepped & ~fails_later & (last_failure < last_start)
+    first_failure = failed & (starts | (jnp.roll(last_failure, 1, -1) < last_start))
+
+    def zeroed(values: jax.Array) -> jax.Array:
+        return jnp.where(valid.reshape(valid.shape + (1,) * (values.ndim - 3)), values, jnp.zeros((), values.dtype))
+
+    return jax.tree.map(zeroed, raw)._replace(valid=valid, stepped=raw.stepped, failed=first_failure)

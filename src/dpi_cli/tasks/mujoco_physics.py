@@ -1,0 +1,35 @@
+"""What every MuJoCo simulator needs: varied parameters, and a way to notice a blow-up."""
+
+from typing import Any
+
+import mujoco
+
+from dpi_cli.core.task import Variant
+
+PARAMETER_NAMES = ("friction", "mass")
+
+# The default handler writes a log file into the working directory. Blow-ups are reported as failed episodes instead.
+mujoco.set_mju_user_warning(lambda message: None)
+
+
+def apply_variant(model: Any, variant: Variant) -> None:
+    """Scale a freshly loaded model, once."""
+    if "mass" in variant:
+        model.body_mass[:] *= variant["mass"]
+        model.body_inertia[:] *= variant["mass"]
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+    if "friction" in variant:
+        # A contact takes the larger friction of its two geoms, so all of them must change.
+        model.geom_friction[:] *= variant["friction"]
+        model.pair_friction[:] *= variant["friction"]
+
+
+class BlowUpDetector:
+    """MuJoCo answers a non-finite or huge state by resetting itself, and only counts a warning."""
+
+    def __init__(self, data: Any) -> None:
+        kinds = mujoco.mjtWarning
+        self._counts = data.warning.number[int(kinds.mjWARN_BADQPOS) : int(kinds.mjWARN_BADQACC) + 1]
+
+    def __call__(self) -> bool:
+        return any(self._counts.tolist())

@@ -1,0 +1,1 @@
+"""The only training loop: collect, step, record, checkpoint."""

@@ -1,0 +1,31 @@
+import contextlib
+import io
+from typing import NamedTuple
+
+import pytest
+
+from dpi_cli.runtime import configure_jax
+
+configure_jax()
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def dpi(tmp_path, monkeypatch):
+    """Run a command in this process, in an empty directory. A traceback fails the test."""
+    from dpi_cli.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            code = main([str(word) for word in words])
+        return Result(code, out.getvalue(), err.getvalue())
+
+    return run
