@@ -43,3 +43,7 @@ class Algorithm(eqx.Module, Generic[State]):
     def companions(self, state: State) -> Mapping[str, Policy]:
         """Other policies to evaluate on the same episodes. Each is logged as `<name>_cost`."""
         return {}
+
+    def references(self, sampler: Sampler) -> Mapping[str, Policy]:
+        """Companions that never change, such as a fixed expert. They are evaluated once."""
+        return {}

@@ -50,6 +50,10 @@ class Component(Settings, frozen=True, kw_only=True):
 class EnvSettings(Component, frozen=True, kw_only=True):
     """`build()` gives the `Task`."""
 
+    def for_seed(self, seed: int) -> Self:
+        """A family of random environments gives each seed its own member."""
+        return self
+
     def default_algorithm(self) -> str:
         return "aggrevated_ilqg"
 
@@ -61,6 +65,8 @@ class AlgoSettings(Component, frozen=True, kw_only=True):
     """`build(task_spec)` gives the `Algorithm`."""
 
     default_steps: ClassVar[int] = 100_000
+    default_iterations: ClassVar[int | None] = None
+    """The cap of a run that sets neither `steps` nor `iterations`."""
     default_eval_every: ClassVar[int] = 5_000
 
     def label(self) -> str:

@@ -47,7 +47,8 @@ class RunSettings(Settings, frozen=True, kw_only=True):
         env = parse_component(values.get("env"), EnvSettings, "env")
         algo = parse_component(values.get("algo"), AlgoSettings, "algo")
         placeholders = {group: {"name": "", "schema": ""} for group in ("env", "algo")}
-        settings = parse({"steps": algo.default_steps, **values, **placeholders}, cls)
+        budget = {"steps": algo.default_steps, "iterations": None if "steps" in values else algo.default_iterations}
+        settings = parse({**budget, **values, **placeholders}, cls)
         evaluation = msgspec.structs.replace(settings.eval, every=settings.eval.every or algo.default_eval_every)
         return msgspec.structs.replace(settings, env=env, algo=algo, eval=evaluation)
 

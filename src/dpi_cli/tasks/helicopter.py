@@ -79,7 +79,7 @@ class Helicopter(JaxTask):
         )
 
     def reset(self, parameters: Parameters, key: PRNGKeyArray) -> State:
-        return self._state_of(jax.random.normal(key, (len(NAMES),)) * START_DEVIATIONS)
+        return self.state_of(jax.random.normal(key, (len(NAMES),)) * START_DEVIATIONS)
 
     def advance(self, parameters: Parameters, state: State, action: Float[Array, "4"], key: PRNGKeyArray) -> State:
         force, torque = self.settings.gusts * jax.random.normal(key, (2, 3))
@@ -87,7 +87,7 @@ class Helicopter(JaxTask):
 
     def predict(self, observation: Float[Array, " state"], action: Float[Array, "4"]) -> Float[Array, " state"]:
         calm = jnp.zeros(3)
-        return self.observe(self._fly(self.nominal["mass"], self._state_of(observation), action, calm, calm))
+        return self.observe(self._fly(self.nominal["mass"], self.state_of(observation), action, calm, calm))
 
     def observe(self, state: State) -> Float[Array, " state"]:
         """Errors in the target's frame, where the funnel's dynamics do not depend on the phase."""
@@ -105,7 +105,7 @@ class Helicopter(JaxTask):
         first = NAMES.index("position_x")
         return {"position_error": np.linalg.norm(observations[:, first : first + 3], axis=-1).mean()}
 
-    def _state_of(self, observation: Float[Array, " state"]) -> State:
+    def state_of(self, observation: Float[Array, " state"]) -> State:
         """The state at phase 0 that gives this observation."""
         target, (velocity, position, rates, tilt) = self.target(0.0), observation[8:].reshape(4, 3)
         attitude_error = jnp.concatenate([jnp.sqrt(1 - jnp.sum(tilt**2))[None], tilt])

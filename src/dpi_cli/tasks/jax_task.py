@@ -36,6 +36,10 @@ class JaxTask(Task):
     def observe(self, state: Any) -> Float[Array, " state"]:
         return state
 
+    def state_of(self, observation: Float[Array, " state"]) -> Any:
+        """A state that gives this observation, and the same future as any other that does."""
+        return observation
+
     def step_cost(self, state: Any, action: Float[Array, " action"], reached: Any) -> Float[Array, ""]:
         """A task without a known cost overrides this."""
         assert self.spec.cost is not None

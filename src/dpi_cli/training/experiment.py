@@ -1,7 +1,9 @@
 """A run's task and algorithm, and the steps that move them. Nothing here touches the disk."""
 
+import functools
 import math
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +14,7 @@ from dpi_cli.core.keys import Purpose, derive_key
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import Cursor, Task
 from dpi_cli.errors import UserError
-from dpi_cli.evaluation import RunEvaluator
+from dpi_cli.evaluation import Evaluation, RunEvaluator
 from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.records.run_directory import Row, strict_row
 from dpi_cli.settings.run import RunSettings
@@ -48,7 +50,7 @@ class Experiment:
 
     def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
-        self.task: Task = settings.env.build()
+        self.task: Task = settings.env.for_seed(settings.seed).build()
         self.algorithm: Algorithm = settings.algo.build(self.task.spec)
         self._variants = draw_variants(self.task, settings.variants, settings.seed)
         self._sampler = self.algorithm.sampler(self.task, self._variants.train)
@@ -94,15 +96,27 @@ class Experiment:
         arrays, notes = progress
         policy = self.algorithm.controller(arrays.state)
         figures, steps = self._evaluator(policy)
-        for name, companion in self.algorithm.companions(arrays.state).items():
-            result = self._evaluator.training(companion)
-            figures[f"{name}_cost"], steps = result.figures["cost"], steps + result.steps
+        companions = self._score(self.algorithm.companions(arrays.state))
+        figures |= companions.figures | self._references.figures
+        steps += companions.steps + (0 if notes.row["iteration"] else self._references.steps)
         notes = notes._replace(row=notes.row | strict_row(figures) | {"eval_steps": notes.row["eval_steps"] + steps})
         record = math.inf if notes.best_cost is None else notes.best_cost
         if figures["eval_cost"] < record and "eval_failed_episodes" not in figures:
             notes = notes._replace(best_iteration=notes.row["iteration"], best_cost=notes.row["eval_cost"])
             arrays = arrays._replace(best_policy=host_copy(policy))
         return Progress(arrays, notes)
+
+    @functools.cached_property
+    def _references(self) -> Evaluation:
+        return self._score(self.algorithm.references(self._sampler))
+
+    def _score(self, policies: Mapping[str, Policy]) -> Evaluation:
+        figures, steps = {}, 0
+        for name, policy in policies.items():
+            result = self._evaluator.training(policy)
+            figures |= {f"{name}_{kind}": result.figures[kind] for kind in ("cost", "return") if kind in result.figures}
+            steps += result.steps
+        return Evaluation(figures, steps)
 
     def has_diverged(self, progress: Progress) -> bool:
         # Infinite action limits are part of a sound policy, so only NaN counts.

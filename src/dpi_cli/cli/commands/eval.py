@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from dpi_cli.policies.storage import load_policy
     from dpi_cli.tasks.variants import draw_variants
 
-    saved, task = load_policy(directory.policy_path(arguments.best)), stored.env.build()
+    saved, task = load_policy(directory.policy_path(arguments.best)), stored.env.for_seed(stored.seed).build()
     variants = draw_variants(task, stored.variants, stored.seed)
     figures = strict_row(RunEvaluator(task, wanted.eval.episodes, wanted.seed, variants)(saved.policy).figures)
     heading = f"{'Best' if arguments.best else 'Last'} policy (iteration {saved.iteration})"
