@@ -1,6 +1,5 @@
 """From YAML files and the command line to checked settings."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dpi_cli.cli.overrides import Override, to_hydra
 from dpi_cli.errors import UserError
+from dpi_cli.settings import user_code
 from dpi_cli.settings.base import EnvSettings
 from dpi_cli.settings.run import RunSettings
 from dpi_cli.settings.validation import parse_component
@@ -30,7 +30,7 @@ class Composer:
         search_path = create_config_search_path(None)
         for directory in reversed(directories):
             search_path.prepend("dpi", f"file://{directory}")
-        sys.path += [str(directory) for directory in directories[:-1] if str(directory) not in sys.path]
+        user_code.search_in([*directories[:-1], Path.cwd()])
         setbase("1.3")
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("dpi", search_path)

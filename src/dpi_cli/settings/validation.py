@@ -1,14 +1,16 @@
 """Plain dictionaries to typed settings, with messages in the command line's own terms."""
 
+import importlib.util
 import math
-import pkgutil
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
 from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.settings import user_code
 from dpi_cli.settings.base import Component, Settings
 
 SettingsType = TypeVar("SettingsType", bound=Settings)
@@ -35,10 +37,12 @@ def parse_component(values: Any, base: type[ComponentType], group: str) -> Compo
 def schema_of(values: Any, base: type[ComponentType], group: str) -> type[ComponentType]:
     if not isinstance(values, Mapping) or not isinstance(values.get("schema"), str):
         raise UserError(f"The {group} file names no schema. Begin it with 'defaults: [NAME, _self_]' (see dpi list).")
-    try:
-        schema = pkgutil.resolve_name(values["schema"])
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"Cannot load {group}.schema '{values['schema']}': {error}.") from None
+    module, _, name = values["schema"].partition(":")
+    if re.fullmatch(r"dpi_cli\.settings\.\w+", module) and importlib.util.find_spec(module):
+        importlib.import_module(module)
+    # A schema that is already loaded runs no new code, so even a stored run may name it.
+    schema = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    schema = schema or user_code.load(values["schema"], f"{group}.schema")
     if not (isinstance(schema, type) and issubclass(schema, base)):
         raise UserError(f"{group}.schema '{values['schema']}' must be a subclass of {base.__name__}.")
     return schema

@@ -1,6 +1,7 @@
 """Any Gymnasium environment, untouched."""
 
 import math
+import os
 import warnings
 from typing import Any
 
@@ -8,48 +9,110 @@ import gymnasium
 import mujoco
 import numpy as np
 from gymnasium import spaces
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 
 from dpi_cli.core.task import TaskSpec, Variant
 from dpi_cli.errors import UserError
-from dpi_cli.settings.gym import GymSettings
-from dpi_cli.tasks import mujoco_physics
+from dpi_cli.settings import user_code
+from dpi_cli.settings.gym import GymSettings, WrapperSettings
+from dpi_cli.tasks import gym_spaces, mujoco_physics
 from dpi_cli.tasks.host_task import HostTask
 
 FALLBACK_HORIZON = 1000
 
 
-def make_environment(name: str, **keywords: Any) -> gymnasium.Env:
+def make_environment(name: str, /, **keywords: Any) -> gymnasium.Env:
+    module, _, registered = name.rpartition(":")
+    if module:
+        user_code.import_module(module, "env.id")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*settotalmass")
-            return gymnasium.make(name, **{"disable_env_checker": True, **keywords})
-    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
-        cause = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
-        raise UserError(f"Cannot make '{name}': {cause}. Check env.id and env.kwargs.") from None
+            return gymnasium.make(registered, **{"disable_env_checker": True, **keywords})
+    except Exception as error:
+        # Gymnasium raises a TypeError of the constructor again, with the user's line only in the first one.
+        first = error.__context__ if isinstance(error, TypeError) and error.__context__ else error
+        if user_code.users_frame(first):
+            raise UserError(f"Cannot make '{name}': {user_code.describe_fault(first)}") from error
+        cause = str(first).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"Cannot make '{name}': {cause}{'' if cause.endswith('?') else '.'} Check env.id and env.kwargs."
+        ) from error
 
 
-def _mujoco_core(environment: gymnasium.Env) -> Any:
-    core: Any = environment.unwrapped
-    return core if isinstance(getattr(core, "model", None), mujoco.MjModel) else None
+def _wrap(environment: gymnasium.Env, settings: str | WrapperSettings) -> gymnasium.Env:
+    name, keywords = (settings, {}) if isinstance(settings, str) else (settings.name, settings.kwargs)
+    wrapper = user_code.load(name if ":" in name else f"gymnasium.wrappers:{name}", "env.wrappers")
+    try:
+        wrapped = wrapper(environment, **keywords)
+    except Exception as error:
+        raise UserError(f"Cannot apply the wrapper {name}: {user_code.describe_fault(error)}") from error
+    if not isinstance(wrapped, gymnasium.Env):
+        raise UserError(f"The wrapper {name} gave {type(wrapped).__name__}. It must give a Gymnasium environment.")
+    if isinstance(wrapped, gymnasium.wrappers.NormalizeObservation | gymnasium.wrappers.NormalizeReward):
+        raise UserError(f"{name} keeps statistics that would not be saved with the policy. Drop it: dpi normalises.")
+    return wrapped
+
+
+def _make(settings: GymSettings, **keywords: Any) -> gymnasium.Env:
+    limit = {"max_episode_steps": settings.horizon} if settings.horizon else {}
+    environment = make_environment(settings.id, **settings.kwargs | limit | keywords)
+    for wrapper in settings.wrappers:
+        environment = _wrap(environment, wrapper)
+    return environment
+
+
+def has_discrete_actions(settings: GymSettings) -> bool:
+    with _make(settings) as environment:
+        return isinstance(environment.action_space, spaces.Discrete)
 
 
 class GymSimulator:
-    def __init__(self, environment: gymnasium.Env, variant: Variant) -> None:
-        self.environment, self._actions = environment, environment.action_space
-        core = _mujoco_core(environment)
-        if core:
-            mujoco_physics.apply_variant(core.model, variant)
-        self._blew_up = mujoco_physics.BlowUpDetector(core.data) if core else lambda: False
+    """`model` and `data` are None unless the environment runs on MuJoCo."""
+
+    def __init__(self, environment: gymnasium.Env, variant: Variant, terminates: bool = True) -> None:
+        self.environment, self._terminates = environment, terminates
+        self._flatten = gym_spaces.observation_reader(environment.observation_space)
+        self._native = gym_spaces.action_writer(environment.action_space)
+        core: Any = environment.unwrapped
+        is_mujoco = isinstance(getattr(core, "model", None), mujoco.MjModel) and hasattr(core, "data")
+        self.model, self.data = (core.model, core.data) if is_mujoco else (None, None)
+        if is_mujoco:
+            mujoco_physics.apply_variant(self.model, variant)
+        self._blew_up = mujoco_physics.BlowUpDetector(self.data) if is_mujoco else lambda: False
 
     def reset(self, seed: int) -> Float[np.ndarray, " state"]:
-        return self.environment.reset(seed=seed)[0]
+        try:
+            result = self.environment.reset(seed=seed)
+            if not (isinstance(result, tuple) and len(result) == 2):
+                raise UserError("The environment's reset must return (observation, info), as Gymnasium's do.")
+            return self._flatten(result[0])
+        except Exception as error:
+            raise _fault("reset", error) from error
 
     def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
-        space = self._actions
-        native = int(action[0]) if isinstance(space, spaces.Discrete) else action.reshape(space.shape)
-        observation, reward, terminated, truncated, _ = self.environment.step(native)
-        return observation, math.nan if self._blew_up() else -float(reward), terminated, truncated
+        try:
+            observation, reward, terminated, truncated, _ = self.environment.step(self._native(action))
+            cost = math.nan if self._blew_up() else -float(reward)
+            return self._flatten(observation), cost, self._terminates and bool(terminated), bool(truncated)
+        except Exception as error:
+            raise _fault("step", error) from error
+
+    def picture(self) -> UInt8[np.ndarray, "height width 3"]:
+        try:
+            return np.asarray(self.environment.render(), np.uint8)[:, :, :3]
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise UserError(f"This environment cannot draw itself: {error}.") from None
+        except Exception as error:
+            raise _fault("render", error) from error
+
+
+def _fault(method: str, error: Exception) -> UserError:
+    if isinstance(error, UserError):
+        return UserError(str(error))
+    if method == "step" and not user_code.users_frame(error) and "unpack" in str(error):
+        return UserError("The environment's step must return (observation, reward, terminated, truncated, info).")
+    return UserError(f"The environment's {method} raised {user_code.describe_fault(error)}")
 
 
 class GymTask(HostTask):
@@ -58,41 +121,31 @@ class GymTask(HostTask):
 
     def __init__(self, settings: GymSettings) -> None:
         self.settings = settings
-        with self._make() as environment:
-            low, high, choices = _action_limits(environment.action_space)
-            size = spaces.flatdim(environment.observation_space)
+        with _make(settings) as environment:
+            low, high, choices = gym_spaces.action_limits(environment.action_space)
+            names = gym_spaces.observation_names(environment.observation_space)
             period = getattr(environment.unwrapped, "dt", None)
-            self.is_mujoco = _mujoco_core(environment) is not None
+            self.is_mujoco = GymSimulator(environment, {}).model is not None
             self.spec = TaskSpec(
-                observation_names=tuple(map(str, range(size))),
+                observation_names=names,
                 action_low=low,
                 action_high=high,
                 horizon=(environment.spec and environment.spec.max_episode_steps) or FALLBACK_HORIZON,
-                control_period=float(period) if isinstance(period, int | float) else None,
+                control_period=settings.control_period or (float(period) if isinstance(period, int | float) else None),
                 choices=choices,
                 has_reward=True,
             )
 
     def simulator(self, variant: Variant) -> GymSimulator:
-        return GymSimulator(self._make(), variant)
+        return GymSimulator(_make(self.settings), variant)
+
+    def self_drawing_simulator(self) -> GymSimulator:
+        with _make(self.settings) as environment:
+            if "rgb_array" not in environment.metadata.get("render_modes", ()):
+                raise UserError(f"{self.settings.id} cannot draw itself. Give it the render mode 'rgb_array'.")
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        return GymSimulator(_make(self.settings, render_mode="rgb_array"), {})
 
     def parameter_names(self) -> tuple[str, ...]:
         return mujoco_physics.PARAMETER_NAMES if self.is_mujoco else ()
-
-    def _make(self) -> gymnasium.Env:
-        limit = {"max_episode_steps": self.settings.horizon} if self.settings.horizon else {}
-        environment = make_environment(self.settings.id, **self.settings.kwargs | limit)
-        space = environment.observation_space
-        if isinstance(space, spaces.Box) and len(space.shape) == 1:
-            return environment
-        if not space.is_np_flattenable:
-            raise UserError(f"The observation space {space} has no fixed size. Wrap the environment to give a Box.")
-        return gymnasium.wrappers.FlattenObservation(environment)
-
-
-def _action_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray, int | None]:
-    if isinstance(space, spaces.Discrete):
-        return np.array([space.start], np.float32), np.array([space.start + space.n - 1], np.float32), int(space.n)
-    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        return space.low.astype(np.float32).ravel(), space.high.astype(np.float32).ravel(), None
-    raise UserError(f"The action space {space} is not supported. Wrap the environment to take a Box or a Discrete.")

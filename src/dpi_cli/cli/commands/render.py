@@ -1,0 +1,62 @@
+"""Film one episode of a run's policy, with no display.
+
+The ending of --out chooses the format: .mp4, .gif, or .png for a sheet of 16 stills.
+"""
+
+import argparse
+import importlib.util
+from pathlib import Path
+
+from dpi_cli.cli.run_arguments import add_run_arguments, seed_number, whole_number
+from dpi_cli.errors import UserError
+
+MOST_GIF_PIXELS = 10**9
+"""A GIF is put together in memory."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument(
+        "--out", metavar="FILE", help="default: episode.mp4 in the run directory, or .gif without the video extra"
+    )
+    parser.add_argument("--seed", type=seed_number, help="the episode's seed (default: the run's)")
+    parser.add_argument("--camera", metavar="NAME", help="a camera of the MuJoCo model (default: follow the robot)")
+    parser.add_argument("--width", type=whole_number(160, 3840), default=480, help="in pixels (default: 480)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dpi_cli.records.run_directory import RunDirectory
+
+    directory, has_ffmpeg = RunDirectory.open(arguments.run), importlib.util.find_spec("imageio_ffmpeg") is not None
+    out = Path(arguments.out or directory.path / f"episode.{'mp4' if has_ffmpeg else 'gif'}").expanduser()
+    kind = out.suffix.lower()
+    if kind not in (".mp4", ".gif", ".png"):
+        raise UserError(f"Cannot tell the format of {out}. End --out with .mp4, .gif or .png.")
+    if kind == ".mp4" and not has_ffmpeg:
+        raise UserError("MP4 needs the video extra: pip install imageio-ffmpeg. Or end --out with .gif.")
+
+    import numpy as np
+
+    from dpi_cli.inspection import film, video
+    from dpi_cli.inspection.opened_run import open_run
+    from dpi_cli.records.files import write_atomically
+
+    settings, task, saved = open_run(directory, arguments.best, arguments.trust)
+    episode = film.run_episode(task, saved.policy, settings.seed if arguments.seed is None else arguments.seed)
+    steps, stride = len(episode.actions), episode.frame_stride()
+    stills = sorted(set(np.linspace(0, steps, video.SHEET_PICTURES, dtype=int).tolist()))
+    times = stills if kind == ".png" else range(0, steps + 1, stride)
+    width, height = arguments.width // 2 * 2, arguments.width * 3 // 8 * 2
+    if kind == ".gif" and len(times) * width * height > MOST_GIF_PIXELS:
+        raise UserError(f"{len(times):,} frames of this size are too many for a GIF. Write an MP4, or lower --width.")
+
+    pictures = film.pictures(task, episode, times, (width, height), arguments.camera)
+    if kind == ".png":
+        content = video.encode_sheet(pictures, [f"step {time}" for time in times])
+    else:
+        content = (video.encode_mp4 if kind == ".mp4" else video.encode_gif)(pictures, stride * episode.period)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, content)
+    score = f"return {-episode.cost:.4g}" if task.spec.has_reward else f"cost {episode.cost:.4g}"
+    print(f"Wrote {out}: {len(times)} frames of an episode of {steps} steps, {score}.")
+    return 0

@@ -1,0 +1,1 @@
+"""Looking at a problem before training, and at a policy after it."""

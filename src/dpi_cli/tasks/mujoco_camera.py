@@ -1,0 +1,84 @@
+"""Pictures of a MuJoCo simulation, without a display."""
+
+import contextlib
+import ctypes.util
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+from jaxtyping import UInt8
+
+from dpi_cli.errors import UserError, unknown_name
+
+Picture = UInt8[np.ndarray, "height width 3"]
+
+MOST_GEOMS = 10_000
+SHADOW_PIXELS = 1024
+"""MuJoCo's default of 4096 takes most of a frame's time when OpenGL runs on the CPU."""
+
+
+def _graphics_context(width: int, height: int) -> Any:
+    """MuJoCo's own choice on Linux needs a display, and is made when it is imported."""
+    try:
+        if sys.platform != "linux" or os.environ.get("MUJOCO_GL"):
+            context = mujoco.GLContext(width, height)
+        else:
+            backend = "egl" if ctypes.util.find_library("EGL") else "osmesa"
+            context = importlib.import_module(f"mujoco.{backend}").GLContext(width, height)
+        context.make_current()
+    except Exception as error:  # PyOpenGL reports a missing library as whatever it happens to trip over
+        raise _no_graphics() from error
+    return context
+
+
+def _no_graphics() -> UserError:
+    if backend := os.environ.get("MUJOCO_GL"):
+        return UserError(f"Cannot start OpenGL with MUJOCO_GL={backend}. Unset it, and dpi renders without a display.")
+    return UserError("Rendering MuJoCo needs OpenGL. On Debian or Ubuntu: apt-get install libegl1 libgl1-mesa-dri")
+
+
+def _viewpoint(model: Any, name: str | None) -> Any:
+    """The named camera, the model's `track`, or one that follows the first body that moves."""
+    camera, names = mujoco.MjvCamera(), [model.camera(index).name for index in range(model.ncam)]
+    mujoco.mjv_defaultFreeCamera(model, camera)
+    if name is not None and name not in names:
+        raise unknown_name("camera", name, names) if names else UserError("This model has no cameras. Drop --camera.")
+    if name is not None or "track" in names:
+        camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, names.index(name or "track")
+    elif model.njnt:
+        camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, model.jnt_bodyid[0]
+    return camera
+
+
+@contextlib.contextmanager
+def filming(model: Any, data: Any, size: tuple[int, int], camera: str | None) -> Iterator[Callable[[], Picture]]:
+    """Gives a function that takes a picture of `data` as it stands, and leaves it untouched."""
+    width, height = model.vis.global_.offwidth, model.vis.global_.offheight = size
+    model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, SHADOW_PIXELS)
+    viewpoint, options, scene = _viewpoint(model, camera), mujoco.MjvOption(), mujoco.MjvScene(model, MOST_GEOMS)
+    viewport, shown = mujoco.MjrRect(0, 0, width, height), mujoco.MjData(model)
+    context = _graphics_context(width, height)
+    try:
+        renderer = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+    except mujoco.FatalError as error:
+        raise _no_graphics() from error
+    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, renderer)
+
+    def take_picture() -> Picture:
+        mujoco.mj_copyData(shown, model, data)
+        mujoco.mj_forward(model, shown)
+        mujoco.mjv_updateScene(model, shown, options, None, viewpoint, mujoco.mjtCatBit.mjCAT_ALL, scene)
+        mujoco.mjr_render(viewport, scene, renderer)
+        pixels = np.empty((height, width, 3), np.uint8)
+        mujoco.mjr_readPixels(pixels, None, viewport, renderer)
+        return pixels[::-1].copy()
+
+    try:
+        yield take_picture
+    finally:
+        renderer.free()
+        context.free()
