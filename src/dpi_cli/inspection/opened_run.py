@@ -37,7 +37,7 @@ def open_run(directory: RunDirectory, best: bool = False, trusted: bool = False)
             settings = RunSettings.from_dict(config | {"algo": ANY_ALGORITHM})
         except UserError as error:
             raise UserError(f"Cannot use {directory.config_path}: {error}") from None
-        task: Task = settings.env.build()
+        task: Task = settings.env.for_seed(settings.seed).build()
     if saved.observation_names != task.spec.observation_names:
         raise UserError(
             f"{settings.env.label()} no longer gives the observations that this policy was trained on. "

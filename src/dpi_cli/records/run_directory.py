@@ -14,8 +14,10 @@ import msgspec
 import yaml
 
 from dpi_cli.errors import UserError
+from dpi_cli.records import trust
 from dpi_cli.records.files import write_atomically
 from dpi_cli.records.provenance import provenance
+from dpi_cli.settings import user_code
 from dpi_cli.settings.run import RunSettings
 
 FORMAT_VERSION = 1
@@ -83,7 +85,8 @@ class RunDirectory:
 
     def settings(self) -> RunSettings:
         try:
-            return RunSettings.from_dict(self.config())
+            with user_code.refused("Choose another out=."):
+                return RunSettings.from_dict(self.config())
         except UserError as error:
             raise UserError(f"Cannot use {self.config_path}: {error}") from None
 
@@ -136,6 +139,7 @@ class RunDirectory:
 
     def write_settings(self, settings: RunSettings) -> None:
         write_atomically(self.config_path, yaml.safe_dump(settings.to_dict(), sort_keys=False).encode())
+        trust.remember(self.path, settings.to_dict()["env"])
 
     def write_rows(self, rows: list[Row]) -> None:
         write_atomically(self.metrics_path, "".join(f"{json.dumps(row, allow_nan=False)}\n" for row in rows).encode())

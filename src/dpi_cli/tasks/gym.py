@@ -1,5 +1,6 @@
 """Any Gymnasium environment, untouched."""
 
+import contextlib
 import math
 import os
 import warnings
@@ -63,7 +64,7 @@ def _make(settings: GymSettings, **keywords: Any) -> gymnasium.Env:
 
 
 def has_discrete_actions(settings: GymSettings) -> bool:
-    with _make(settings) as environment:
+    with contextlib.closing(_make(settings)) as environment:
         return isinstance(environment.action_space, spaces.Discrete)
 
 
