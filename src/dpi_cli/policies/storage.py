@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import safetensors
 
+from dpi_cli.core.finite import TablePolicy
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.errors import UserError
@@ -48,7 +49,10 @@ def _rebuild_controller(arrays: Mapping[str, Any], header: Mapping[str, Any]) ->
     )
 
 
-FORMATS = {"controller": Format(Controller, _describe_controller, _rebuild_controller)}
+FORMATS = {
+    "controller": Format(Controller, _describe_controller, _rebuild_controller),
+    "table": Format(TablePolicy, lambda policy: {}, lambda arrays, header: TablePolicy(arrays["probabilities"])),
+}
 
 
 def encode_policy(policy: Policy, spec: TaskSpec, iteration: int) -> bytes:

@@ -1,0 +1,2 @@
+# A random finite MDP, scored exactly. Each seed draws its own.
+schema: dpi_cli.settings.garnet:GarnetSettings
