@@ -1,0 +1,2 @@
+# Imitate an expert: follow the leader on its cost-to-go.
+schema: dpi_cli.settings.imitation:AggrevateSettings

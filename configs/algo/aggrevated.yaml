@@ -1,0 +1,2 @@
+# Imitate an expert: natural-gradient steps on its cost-to-go.
+schema: dpi_cli.settings.imitation:AggrevatedSettings

@@ -1,0 +1,2 @@
+# The two-stage example on which plain AggreVaTe diverges, scored exactly.
+schema: dpi_cli.settings.two_stage:TwoStageSettings

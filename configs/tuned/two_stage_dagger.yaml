@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - two_stage_aggrevate

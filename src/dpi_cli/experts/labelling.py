@@ -1,0 +1,154 @@
+"""Ways to turn an expert's word on some states into parabolas in the action."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+
+from dpi_cli.core.branching import ActionValues, Brancher, Visits
+from dpi_cli.core.task import Task, Variant
+from dpi_cli.errors import UserError
+from dpi_cli.experts.fixed import describe
+from dpi_cli.experts.ilqr import TrackingController
+from dpi_cli.experts.loading import LoadedExpert, ValueFunction
+from dpi_cli.policies.latents import LatentSpace
+from dpi_cli.settings.imitation import CostToGoSettings
+from dpi_cli.tasks.host_task import HostTask
+from dpi_cli.tasks.jax_branching import JaxBrancher
+from dpi_cli.tasks.jax_task import JaxTask
+from dpi_cli.tasks.mujoco_branching import MujocoBrancher, physics_of
+
+Latents = Float[np.ndarray, "visit latent"]
+
+
+class Parabolas(NamedTuple):
+    targets: Latents
+    curvatures: Float[np.ndarray, "visit latent latent"]
+    steps: int = 0
+    expert_steps: int = 0
+
+
+class Labeller:
+    """DAgger's labels: the squared distance from the expert's action."""
+
+    def __init__(self, space: LatentSpace, visits: int) -> None:
+        self.space = space
+        self.visits = visits
+        """The most states of one episode that are labelled."""
+
+    def most_steps(self) -> int:
+        """For one episode."""
+        return 0
+
+    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+        return Parabolas(advised, np.tile(np.eye(self.space.size), (len(advised), 1, 1)))
+
+
+class RiccatiLabeller(Labeller):
+    """The cost-to-go of an LQR expert, which is a parabola already."""
+
+    def __init__(self, space: LatentSpace, controller: TrackingController) -> None:
+        super().__init__(space, len(controller.actions))
+        self._controller, half_range = controller, np.asarray(space.actuator.half_range)
+        gradient = np.asarray(controller.cost_to_go.gradient)[:, -space.size :, None]
+        hessian = np.asarray(controller.cost_to_go.hessian)[:, -space.size :, -space.size :]
+        self._feedforward = -(np.linalg.pinv(hessian) @ gradient)[..., 0]
+        self._curvatures = half_range[:, None] * hessian * half_range
+
+    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+        unclipped = self._controller.act(visits.observations, visits.times, advised[:, :0])[0]
+        return Parabolas(self.space.encode(unclipped + self._feedforward[visits.times]), self._curvatures[visits.times])
+
+
+class ProbingLabeller(Labeller):
+    """Parabolas through the cost-to-go at the expert's action and at two more along each axis, or at every choice."""
+
+    def __init__(self, space: LatentSpace, visits: int, values: Brancher, radius: float) -> None:
+        super().__init__(space, visits)
+        self._values, self._radius = values, radius
+
+    def most_steps(self) -> int:
+        return self._values.most_steps(
+            self.visits, self.space.size if self.space.is_discrete else 2 * self.space.size + 1
+        )
+
+    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+        space, radius, axes = self.space, self._radius, np.eye(self.space.size, dtype=np.float32)
+        if space.is_discrete:
+            costs, *used = self._values(visits, np.tile(space.actuator(axes), (len(advised), 1, 1)), key)
+            best = np.where(costs[advised > 0] <= costs.min(1), advised.argmax(1), costs.argmin(1))
+            stakes = np.nan_to_num(np.ptp(costs, axis=1), posinf=0)
+            return Parabolas(2 * axes[best] - 1, stakes[:, None, None] * axes, *used)
+        # Next to a limit, both probes go on the side that has room.
+        down = np.where(advised - radius < space.low, 2 * radius, -radius)
+        up = np.where(advised + radius > space.high, -2 * radius, radius)
+        offsets = np.concatenate([np.zeros_like(advised)[:, None], down[:, None] * axes, up[:, None] * axes], 1)
+        costs, *used = self._values(visits, np.asarray(space.actuator(advised[:, None] + offsets), np.float32), key)
+        shifts, curvatures = fit_parabolas(costs.astype(float), down, up, radius)
+        return Parabolas(np.clip(advised + shifts, space.low, space.high), curvatures[:, None] * axes, *used)
+
+
+def fit_parabolas(
+    costs: Float[np.ndarray, "visit probe"], down: Latents, up: Latents, radius: float
+) -> tuple[Latents, Latents]:
+    """For each axis, where the parabola through three costs is least, and its curvature.
+
+    The measured slope is always kept. The curvature is raised until the least lies among the actions that were tried.
+    """
+    with np.errstate(all="ignore"):
+        down_slope, up_slope = np.split((costs[:, 1:] - costs[:, :1]) / np.hstack([down, up]), 2, axis=1)
+        curvatures = 2 * (up_slope - down_slope) / (up - down)
+        slopes = down_slope - curvatures * down / 2
+        curvatures = np.maximum(np.abs(curvatures), np.abs(slopes) / radius)
+        usable = np.isfinite(curvatures) & (curvatures > 0)
+        return np.where(usable, -slopes / curvatures, 0), np.where(usable, curvatures, 0)
+
+
+class _OwnValues:
+    """An expert's value function, in the place of rollouts."""
+
+    def __init__(self, name: str, function: ValueFunction) -> None:
+        self._name, self._function = name, function
+
+    def most_steps(self, visits: int, probes: int) -> int:
+        return 0
+
+    def __call__(
+        self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
+    ) -> ActionValues:
+        observations = np.repeat(visits.observations, actions.shape[1], 0)
+        try:
+            costs = self._function(observations, actions.reshape(len(observations), -1))
+            return ActionValues(np.asarray_chkfinite(costs, float).reshape(actions.shape[:2]))
+        except Exception as error:
+            raise UserError(
+                f"The cost-to-go of the expert {self._name} failed ({describe(error)}). "
+                "It must give one finite number for an observation and an action."
+            ) from None
+
+
+def cost_to_go_labeller(
+    name: str, loaded: LoadedExpert, task: Task, variants: Sequence[Variant], settings: CostToGoSettings
+) -> Labeller:
+    space, own, horizon = LatentSpace.for_task(task.spec), loaded.cost_to_go, task.spec.horizon
+    if settings.source != "rollouts":
+        if isinstance(own, TrackingController):
+            return RiccatiLabeller(space, own)
+        if own is not None:
+            return ProbingLabeller(space, horizon, _OwnValues(name, own), settings.probe)
+        if settings.source == "expert":
+            raise UserError(
+                f"The expert {name} has no value function. Drop algo.cost_to_go.source, or use algo=dagger."
+            )
+    if isinstance(task, JaxTask):
+        brancher = JaxBrancher(task, variants, loaded.expert, settings.lookahead)
+    elif isinstance(task, HostTask) and physics_of(task.simulator({})) is not None:
+        brancher = MujocoBrancher(task, variants, loaded.expert, settings.lookahead)
+    else:
+        reason = "algo.cost_to_go.source is rollouts" if own else f"the expert {name} has no value function"
+        raise UserError(
+            f"There is no cost-to-go: {reason}, and this simulator's state cannot be restored to branch rollouts off. "
+            "Use algo=dagger, which needs only the expert's actions."
+        )
+    return ProbingLabeller(space, min(settings.labels, horizon), brancher, settings.probe)

@@ -1,0 +1,56 @@
+"""Actions in a controller's latent units, in which an expert's labels are kept."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from dpi_cli.core.task import TaskSpec
+from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.policies.controller import Actuator
+
+
+class LatentSpace(NamedTuple):
+    """A continuous action is measured in half ranges. A discrete one is 1 for the choice and -1 for the others."""
+
+    low: Float[np.ndarray, " latent"]
+    high: Float[np.ndarray, " latent"]
+    actuator: Actuator
+
+    @classmethod
+    def for_task(cls, spec: TaskSpec) -> Self:
+        actuator: Any = jax.device_get(jax.jit(lambda: Actuator.for_task(spec, "clip"))())
+        if spec.choices:
+            return cls(-np.ones(spec.choices, np.float32), np.ones(spec.choices, np.float32), actuator)
+        low, high = ((limit - actuator.centre) / actuator.half_range for limit in (actuator.low, actuator.high))
+        return cls(low, high, actuator)
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.actuator.squash == "argmax"
+
+    def encode(self, actions: Float[AnyArray, "*batch action"]) -> Float[np.ndarray, "*batch latent"]:
+        if self.is_discrete:
+            return np.where(np.asarray(actions - self.actuator.low) == np.arange(self.size), self.high, self.low)
+        return np.clip((actions - self.actuator.centre) / self.actuator.half_range, self.low, self.high)
+
+    def counted(self, outputs: Any, targets: Any) -> Any:
+        """False where the output lies beyond the limit that the target is at: clipping makes it right."""
+        above, below = (targets >= self.high) & (outputs > self.high), (targets <= self.low) & (outputs < self.low)
+        return ~(above | below)
+
+    def errors(self, outputs: Any, targets: Any) -> Any:
+        return (outputs - targets) * self.counted(outputs, targets)
+
+
+def weighted_products(
+    first: Float[AnyArray, "label latent"],
+    curvatures: Float[AnyArray, "label latent latent"],
+    second: Float[AnyArray, "label latent"],
+) -> Any:
+    return (first[:, :, None] * curvatures * second[:, None, :]).sum((1, 2))
