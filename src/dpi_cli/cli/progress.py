@@ -25,6 +25,16 @@ def describe_scores(row: Mapping[str, Any]) -> str:
     return ", ".join(f"{key.removeprefix('eval_').replace('_', ' ')} {_number(row[key])}" for key in shown)
 
 
+def share_done(settings: RunSettings, row: Mapping[str, Any]) -> float:
+    iterations = settings.iterations
+    return max(row["steps"] / max(settings.steps, 1), row["iteration"] / iterations if iterations else 0)
+
+
+def plain_console() -> Console:
+    """Users' text is printed as it is."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
 def _number(value: float | None) -> str:
     return "unknown" if value is None else f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
 
@@ -34,7 +44,7 @@ class RunView(Observer):
 
     def __init__(self, settings: RunSettings, stop: StopRequest) -> None:
         self._settings, self._stop = settings, stop
-        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = plain_console()
         columns = (BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
         self._task = self._bar.add_task("compiling", total=1)
@@ -60,8 +70,7 @@ class RunView(Observer):
     def on_row(self, row: Row) -> None:
         self._scores = describe_scores(row) or self._scores
         if self._console.is_interactive:
-            steps, iterations = self._settings.steps, self._settings.iterations
-            done = max(row["steps"] / max(steps, 1), row["iteration"] / iterations if iterations else 0)
+            done = share_done(self._settings, row)
             self._bar.update(self._task, completed=done, description=f"{row['steps']:,} steps, {self._scores}")
         elif "eval_cost" in row or time.monotonic() - self._printed_at > QUIET_SECONDS:
             counters = f"iteration {row['iteration']}, {row['steps']:,} steps, {row['seconds']:.1f} s"

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -13,7 +13,7 @@ class StopRequest:
 
 
 @contextlib.contextmanager
-def deferred_stop() -> Iterator[StopRequest]:
+def deferred_stop(on_stop: Callable[[], None] = lambda: None) -> Iterator[StopRequest]:
     """Note the first Ctrl-C or SIGTERM, and stop at once on the second."""
     request = StopRequest()
 
@@ -21,6 +21,7 @@ def deferred_stop() -> Iterator[StopRequest]:
         if request.signal is not None:
             raise KeyboardInterrupt
         request.signal = number
+        on_stop()
 
     before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -28,3 +29,29 @@ def deferred_stop() -> Iterator[StopRequest]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def postponed(number: int | None) -> Iterator[StopRequest]:
+    """Note a signal, and hand it to its usual handler afterwards, unless the note has been cleared."""
+    request = StopRequest()
+    if number is None:
+        yield request
+        return
+    before = signal.signal(number, lambda number, frame: setattr(request, "signal", number))
+    try:
+        yield request
+    finally:
+        signal.signal(number, before)
+    if request.signal is not None:
+        signal.raise_signal(number)
+
+
+@contextlib.contextmanager
+def hidden_from_children(number: int) -> Iterator[None]:
+    """Processes that this thread starts never get the signal. This process still does, if it has another thread."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,15 @@
+# How Hydra launches a sweep. The jobs' own settings come from train.yaml, and are all composed before the first starts.
+defaults:
+  - _self_
+  - optional hydra/ready: ${hydra/launcher}
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+job: null
+
+hydra:
+  output_subdir: null
+  sweep:
+    # A hidden directory under out=. It comes as a variable so that no character of the path needs quoting.
+    dir: ${oc.env:DPI_SWEEP_BOARD}
+    subdir: ""

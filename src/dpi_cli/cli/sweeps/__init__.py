@@ -1,0 +1,1 @@
+"""`dpi train -m`: many runs, checked first and then handed to one of Hydra's launchers."""

@@ -1,0 +1,140 @@
+"""Hydra's launchers, with what each needs to be safe."""
+
+import contextlib
+import importlib.util
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import joblib
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from dpi_cli.cli.compose import Composer
+from dpi_cli.cli.overrides import Override, to_hydra
+from dpi_cli.cli.sweeps.board import Board
+from dpi_cli.cli.sweeps.worker import Surroundings, Worker
+from dpi_cli.errors import UserError, unknown_name
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+KINDS = {
+    "BasicLauncher": "basic",
+    "JoblibLauncher": "joblib",
+    "LocalLauncher": "submitit_local",
+    "SlurmLauncher": "submitit_slurm",
+}
+IDLE_SECONDS = 10
+"""An idle joblib worker ends after this long, which matters if the sweep's own process is killed outright."""
+BOARD_VARIABLE = "DPI_SWEEP_BOARD"
+
+
+class WorkerDied(Exception):
+    """A process ended without a word, as after a segmentation fault or the out-of-memory killer."""
+
+
+class Launcher:
+    def __init__(self, overrides: Sequence[Override], composer: Composer) -> None:
+        self._loader = composer.hydra.config_loader
+        for key, value in overrides:
+            if key == "hydra/launcher":
+                self._check_installed(value)
+            elif not key.startswith("hydra.launcher.") and key != "hydra.sweeper.max_batch_size":
+                raise UserError(f"dpi has no use for {key}. It takes hydra/launcher=, hydra.launcher.* and out=.")
+        try:
+            self._config = composer.hydra.compose_config("sweep", list(map(_word, overrides)), RunMode.MULTIRUN)
+        except (HydraException, OmegaConfBaseException) as error:
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            raise UserError(f"Bad launcher setting: {cause}. Check it against docs/sweeps.md.") from None
+        options = self._config.hydra.launcher
+        if (kind := KINDS.get(options._target_.rpartition(".")[2])) is None:
+            raise UserError(f"{options._target_} is not supported. Choose from: {', '.join(KINDS.values())}.")
+        self.kind, self.local, self._submitit = kind, kind != "submitit_slurm", kind.startswith("submitit")
+        self._joblib: dict[str, Any] = {"n_jobs": 1 if kind == "basic" else 2}
+        self._batch_size = self._config.hydra.sweeper.max_batch_size
+        if (self._batch_size is not None and self._batch_size < 1) or options.get("n_jobs") == 0:
+            raise UserError("A sweep needs at least one worker. Raise n_jobs or max_batch_size.")
+        if kind == "joblib":
+            OmegaConf.update(options, "idle_worker_timeout", IDLE_SECONDS, force_add=True)
+            self._joblib = {key: options[key] for key in ("n_jobs", "max_nbytes", "mmap_mode", "temp_folder")}
+        elif kind == "submitit_local":  # It starts every job of a batch at once.
+            self._batch_size = self._batch_size or joblib.cpu_count()
+        if kind != "basic" and self.local:  # Or the first worker takes most of a GPU's memory.
+            os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+    def map_shares(self, function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+        """Apply `function` on this machine, outside this process if this one starts others: JAX must not be forked.
+
+        Under joblib the sweep's own workers share the items, and so load JAX side by side.
+        """
+        workers = joblib.effective_n_jobs(self._joblib["n_jobs"]) if self.kind == "joblib" else 1
+        size = -(-len(items) // workers)
+        parallel = joblib.Parallel(**self._joblib, idle_worker_timeout=IDLE_SECONDS)
+        shares = [joblib.delayed(function)(items[start : start + size]) for start in range(0, len(items), size)]
+        try:
+            return [result for share in parallel(shares) for result in share or ()]
+        except BrokenExecutor:
+            raise UserError("Building an environment ended its process. Try 'dpi check' on each one.") from None
+
+    def batches(self, jobs: Sequence[int]) -> list[Sequence[int]]:
+        size = self._batch_size or len(jobs)
+        return [jobs[start : start + size] for start in range(0, len(jobs), size)]
+
+    def launch(self, jobs: Sequence[int], board: Board) -> None:
+        """Return when all have ended, or raise `WorkerDied` when none is left running."""
+        os.environ[BOARD_VARIABLE] = str(board.path)
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=HydraContext(self._loader, Callbacks(self._config)),
+            task_function=Worker(board, Surroundings(), self.local, self._submitit),
+            config=self._config,
+        )
+        try:
+            for result in launcher.launch([[f"job={job}"] for job in jobs], initial_job_idx=jobs[0]):
+                _ = result.return_value  # raises what the worker could not post, such as a full disk
+        except BrokenExecutor:
+            raise WorkerDied("its process was killed or crashed, perhaps for lack of memory") from None
+        except RuntimeError as error:
+            if not self._submitit:
+                raise
+            if not self.submitted(board):
+                cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+                raise UserError(f"Slurm took no job: {cause}. Check hydra.launcher.*, or try joblib.") from None
+            self.wait(board)
+            raise WorkerDied(f"its process was killed or crashed (logs in {board.path / 'submitit'})") from None
+
+    def submitted(self, board: Board) -> list[str]:
+        """Submitit's ids of the jobs. Hydra keeps the handles to itself."""
+        return sorted(path.name.removesuffix("_submitted.pkl") for path in _folder(board).glob("*_submitted.pkl"))
+
+    def wait(self, board: Board) -> None:
+        """For submitit's jobs, which go on after its launcher has given up at the first that died."""
+        for job in self.submitted(board):
+            if self.local:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(int(job), 0)
+            else:
+                importlib.import_module("submitit").SlurmJob(_folder(board), job).wait()
+
+    def _check_installed(self, name: str) -> None:
+        options = self._loader.get_group_options("hydra/launcher")
+        if "submitit" in name and not importlib.util.find_spec("hydra_plugins.hydra_submitit_launcher"):
+            raise UserError(f"hydra/launcher={name} needs the slurm extra: pip install 'dpi-cli[slurm]'.")
+        if name not in options:
+            raise unknown_name("launcher", name, options)
+
+
+def _folder(board: Board) -> Path:
+    return board.path / "submitit"
+
+
+def _word(override: Override) -> str:
+    """Only a free-form dictionary takes new keys, so that a misspelt setting is refused."""
+    word = to_hydra(override)
+    return word if ".additional_parameters." in override.key else word.lstrip("+")
