@@ -14,6 +14,7 @@ from dpi_cli.reports.learning_curve import draw_learning_curve
 from dpi_cli.settings.run import RunSettings
 from dpi_cli.training.experiment import Experiment, Notes, Progress
 from dpi_cli.training.observer import Observer, Outcome
+from dpi_cli.training.tensorboard import require_tensorboard, with_tensorboard
 
 CHECKPOINT_SECONDS = 5.0
 
@@ -21,19 +22,38 @@ CHECKPOINT_SECONDS = 5.0
 def train(settings: RunSettings, observer: Observer | None = None) -> Outcome:
     """Start, continue or extend the run that `settings` describe. Bad settings leave nothing on the disk."""
     observer, run = observer or Observer(), RunDirectory.for_settings(settings)
-    run.check_holds(settings)
+    check_run(settings)
     experiment = Experiment(settings)
     with run.locked():
-        run.check_holds(settings)
-        summary = run.summary()
-        _refuse_smaller_budget(settings, run, summary)
+        summary = check_run(settings)
         observer.on_start(run)
-        if code := summary and other_code(summary):
-            observer.on_notice(f"This run was made by other code ({code}). For a fresh one, choose another out=.")
-        status = summary.get("status")
-        if status == "diverged" or (status == "finished" and not experiment.has_budget(summary)):
-            return Outcome(run, summary, fresh=False)
-        return Outcome(run, _Session(experiment, run, observer).run(), fresh=True)
+        for notice in code_notices(summary):
+            observer.on_notice(notice)
+        with with_tensorboard(observer, run) if settings.tensorboard else contextlib.nullcontext(observer) as observer:
+            if has_ended(experiment, summary):
+                return Outcome(run, summary, fresh=False)
+            return Outcome(run, _Session(experiment, run, observer).run(), fresh=True)
+
+
+def check_run(settings: RunSettings) -> dict[str, Any]:
+    """Refuse settings that do not fit their directory, and give its summary so far."""
+    if settings.tensorboard:
+        require_tensorboard()
+    run = RunDirectory.for_settings(settings)
+    run.check_holds(settings)
+    summary = run.summary()
+    _refuse_smaller_budget(settings, run, summary)
+    return summary
+
+
+def has_ended(experiment: Experiment, summary: dict[str, Any]) -> bool:
+    status = summary.get("status")
+    return status == "diverged" or (status == "finished" and not experiment.has_budget(summary))
+
+
+def code_notices(summary: dict[str, Any]) -> tuple[str, ...]:
+    code = summary and other_code(summary)
+    return (f"This run was made by other code ({code}). For a fresh one, choose another out=.",) if code else ()
 
 
 def _refuse_smaller_budget(settings: RunSettings, run: RunDirectory, summary: dict[str, Any]) -> None:
@@ -59,7 +79,7 @@ class _Session:
         self._run.write_settings(self._experiment.settings)
         try:
             return self._finish(self._iterate(self._resume()))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             with contextlib.suppress(OSError):  # a full disk must not hide the error that it caused
                 self._run.write_summary("failed", self._run.summary() | {"error": str(error) or repr(error)})
             raise

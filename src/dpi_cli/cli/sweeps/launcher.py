@@ -48,8 +48,11 @@ class Launcher:
                 self._check_installed(value)
             elif not key.startswith("hydra.launcher.") and key != "hydra.sweeper.max_batch_size":
                 raise UserError(f"dpi has no use for {key}. It takes hydra/launcher=, hydra.launcher.* and out=.")
+        words, name = list(map(_word, overrides)), dict(overrides).get("hydra/launcher")
+        if name in self._loader.get_group_options("hydra/ready"):
+            words.append(f"+hydra/ready={name}")
         try:
-            self._config = composer.hydra.compose_config("sweep", list(map(_word, overrides)), RunMode.MULTIRUN)
+            self._config = composer.hydra.compose_config("launch_jobs", words, RunMode.MULTIRUN)
         except (HydraException, OmegaConfBaseException) as error:
             cause = str(error.__cause__ or error).partition("\n")[0]
             raise UserError(f"Bad launcher setting: {cause}. Check it against docs/sweeps.md.") from None

@@ -63,7 +63,7 @@ class Sweep:
                     board.ask_to_stop()
 
     def _launch(self, jobs: Sequence[int], board: Board) -> None:
-        """A process that dies takes all of joblib's workers with it, so the jobs that it may have run go again alone."""
+        """A process that dies takes all of joblib's workers with it, so each job that was running goes again alone."""
         while jobs and not board.should_stop():
             try:
                 return self._launcher.launch(jobs, board)

@@ -1,7 +1,6 @@
 # How Hydra launches a sweep. The jobs' own settings come from train.yaml, and are all composed before the first starts.
 defaults:
   - _self_
-  - optional hydra/ready: ${hydra/launcher}
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
