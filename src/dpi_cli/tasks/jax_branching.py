@@ -72,4 +72,5 @@ def _branch(
         return costs.sum(), ran.sum()
 
     over_probes = jax.vmap(roll, (None, None, None, 0, None, None))
-    return jax.vmap(over_probes)(parameters, observations, times, actions, wanted, jax.random.split(key, len(times)))
+    keys = jax.random.split(key, len(times))
+    return jax.vmap(over_probes)(parameters, observations, times, actions, jnp.asarray(wanted), keys)
