@@ -2,6 +2,10 @@
 
 import argparse
 from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dpi_cli.inspection.opened_run import OpenedRun
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, builds_environment: bool = True) -> None:
@@ -11,6 +15,17 @@ def add_run_arguments(parser: argparse.ArgumentParser, builds_environment: bool 
         parser.add_argument(
             "--trust", action="store_true", help="import the Python code that a run names, if you did not train it here"
         )
+        parser.add_argument("--changed", action="store_true", help="go on though the run's model or code has changed")
+
+
+def open_named_run(arguments: argparse.Namespace) -> "OpenedRun":
+    from dpi_cli.records.run_directory import RunDirectory
+
+    directory = RunDirectory.open(arguments.run)  # a mistyped path is refused before JAX loads
+
+    from dpi_cli.inspection.opened_run import open_run
+
+    return open_run(directory, arguments.best, arguments.trust, arguments.changed)
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

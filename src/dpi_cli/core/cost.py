@@ -1,18 +1,14 @@
 """Costs whose form the algorithm may know."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from dpi_cli.errors import unknown_name
 from dpi_cli.numerics.arrays import AnyArray
-from dpi_cli.settings.builtin_envs import CostTerm
 
 
 class Cost(eqx.Module):
@@ -28,7 +24,7 @@ class Cost(eqx.Module):
         """The gradient and a positive semi-definite Hessian, over the two arguments joined."""
 
 
-def _unchanged(observation: Float[Array, " state"]) -> Float[Array, " state"]:
+def unchanged(observation: Float[Array, " state"]) -> Float[Array, " state"]:
     return observation
 
 
@@ -38,22 +34,10 @@ class QuadraticCost(Cost):
     weights: Float[AnyArray, " feature"]
     targets: Float[AnyArray, " feature"]
     action_weight: Float[AnyArray, "*#action"]
-    features: Callable[[Float[Array, " state"]], Float[Array, " feature"]] = eqx.field(static=True, default=_unchanged)
-
-    @classmethod
-    def from_terms(
-        cls,
-        terms: Mapping[str, CostTerm],
-        names: Sequence[str],
-        action_weight: float,
-        features: Callable[[Float[Array, " state"]], Float[Array, " feature"]] = _unchanged,
-    ) -> Self:
-        weights, targets = np.zeros((2, len(names)), np.float32)
-        for name, term in terms.items():
-            if name not in names:
-                raise unknown_name("cost term", name, names)
-            weights[names.index(name)], targets[names.index(name)] = term.weight, term.target
-        return cls(weights, targets, np.asarray(action_weight, np.float32), features)
+    features: Callable[[Float[Array, " state"]], Float[Array, " feature"]] = eqx.field(static=True, default=unchanged)
+    projection: Float[AnyArray, "feature raw"] | None = None
+    """Picks the features that count, or mixes them, as a quaternion's error does."""
+    action_target: Float[AnyArray, "*#action"] | float = 0.0
 
     def __call__(self, reached: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, ""]:
         residuals, weights = self._residuals(reached, action), self._all_weights(action)
@@ -67,7 +51,8 @@ class QuadraticCost(Cost):
         return weighted @ self._residuals(reached, action), weighted @ jacobian
 
     def _residuals(self, reached: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, " term"]:
-        return jnp.concatenate([self.features(reached) - self.targets, action])
+        features = self.features(reached) if self.projection is None else self.projection @ self.features(reached)
+        return jnp.concatenate([features - self.targets, action - self.action_target])
 
     def _all_weights(self, action: Float[Array, " action"]) -> Float[Array, " term"]:
         return jnp.concatenate([self.weights, jnp.broadcast_to(self.action_weight, action.shape)])

@@ -21,12 +21,13 @@ REMEDY = (
 
 
 class OpenedRun(NamedTuple):
+    directory: RunDirectory
     settings: RunSettings
     task: Task
     saved: SavedPolicy
 
 
-def open_run(directory: RunDirectory, best: bool = False, trusted: bool = False) -> OpenedRun:
+def open_run(directory: RunDirectory, best: bool = False, trusted: bool = False, changed: bool = False) -> OpenedRun:
     config = directory.config()
     module_directories = [Path.cwd()] if trusted else trust.module_directories(directory.path, config.get("env"))
     run = directory.path.resolve()
@@ -37,10 +38,16 @@ def open_run(directory: RunDirectory, best: bool = False, trusted: bool = False)
             settings = RunSettings.from_dict(config | {"algo": ANY_ALGORITHM})
         except UserError as error:
             raise UserError(f"Cannot use {directory.config_path}: {error}") from None
+        stored, present = settings.env.inputs, settings.env.input_digests()
+        if not changed and (files := [name for name in stored if present.get(name, stored[name]) != stored[name]]):
+            raise UserError(
+                f"{', '.join(files)} changed after {directory.path} was trained. "
+                "Restore that, or add --changed to use it as it is now."
+            )
         task: Task = settings.env.for_seed(settings.seed).build()
     if saved.observation_names != task.spec.observation_names:
         raise UserError(
             f"{settings.env.label()} no longer gives the observations that this policy was trained on. "
             "Restore the environment, or train again."
         )
-    return OpenedRun(settings, task, saved)
+    return OpenedRun(directory, settings, task, saved)

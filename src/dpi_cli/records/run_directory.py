@@ -118,7 +118,13 @@ class RunDirectory:
         """Refuse a directory that holds anything but this run."""
         if self.config_path.exists():
             stored, wanted = self.settings().identity(), settings.identity()
-            if differing := sorted(key for key in stored | wanted if stored.get(key) != wanted.get(key)):
+            differing = sorted(key for key in stored | wanted if stored.get(key) != wanted.get(key))
+            if differing and all(".inputs." in key for key in differing):
+                files = [key.partition(".inputs.")[2] for key in differing]
+                if all(name.endswith(".py") for name in files) and self.summary().get("status") == "failed":
+                    return  # the user has mended the code that raised
+                raise UserError(f"{', '.join(files)} changed after {self.path} was trained. Choose another out=.")
+            if differing:
                 changes = ", ".join(f"{key} is {stored.get(key)} there, not {wanted.get(key)}" for key in differing[:3])
                 raise UserError(f"{self.path} holds a run with other settings ({changes}). Choose another out=.")
         elif self.path.exists() and (not self.path.is_dir() or any(self.path.glob("[!.]*"))):

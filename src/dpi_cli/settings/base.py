@@ -1,10 +1,14 @@
 """What every group of settings is made of."""
 
+import hashlib
 import pkgutil
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 from msgspec import Meta
+
+from dpi_cli.settings import user_code
 
 LARGEST_NUMBER = 1e30
 
@@ -38,10 +42,24 @@ class Component(Settings, frozen=True, kw_only=True):
 
     name: str
     schema: str
+    inputs: dict[str, str] = msgspec.field(default_factory=dict)
+    """A digest of each of `input_files`, so that a run on files that have changed is another run."""
 
     def resolved(self) -> Self:
         """Check and pin down what lies outside the settings, such as files. Called once, before a run starts."""
         return self
+
+    def input_files(self) -> dict[str, Path]:
+        """The user's files that decide what the run learns, under names that do not depend on where they lie."""
+        return user_code.sources([type(self).__module__])
+
+    def input_digests(self) -> dict[str, str]:
+        return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for name, path in self.input_files().items()}
+
+    def pinned(self) -> Self:
+        """Resolved, and with the digests of its inputs."""
+        resolved = self.resolved()
+        return msgspec.structs.replace(resolved, inputs=resolved.input_digests())
 
     def build(self, *arguments: Any) -> Any:
         return pkgutil.resolve_name(self.builder)(self, *arguments)
@@ -53,6 +71,9 @@ class EnvSettings(Component, frozen=True, kw_only=True):
     def for_seed(self, seed: int) -> Self:
         """A family of random environments gives each seed its own member."""
         return self
+
+    def require_trainable(self) -> None:
+        """Refuse what `dpi check` can describe and no algorithm can train on."""
 
     def default_algorithm(self) -> str:
         return "aggrevated_ilqg"

@@ -2,21 +2,14 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from dpi_cli.settings.base import Count, EnvSettings, Horizon, NonNegative, Number, Positive, Settings, about
+from dpi_cli.settings.base import Count, Horizon, NonNegative, Positive, about
+from dpi_cli.settings.known_cost import CostedSettings
 
 EpisodeSteps = Annotated[Horizon, about("Steps in an episode.")]
 ActionWeight = Annotated[NonNegative, about("Cost of the squared action.")]
 
 
-class CostTerm(Settings, frozen=True, kw_only=True):
-    weight: Annotated[NonNegative, about("The term is weight x (value - target)^2.")] = 1.0
-    target: Number = 0.0
-
-
-CostTerms = Annotated[dict[str, CostTerm], about("Quadratic cost terms, by observation name.")]
-
-
-class CartpoleSettings(EnvSettings, frozen=True, kw_only=True):
+class CartpoleSettings(CostedSettings, frozen=True, kw_only=True):
     """Balance a pole on a cart with a continuous force."""
 
     builder: ClassVar[str] = "dpi_cli.tasks.cartpole:Cartpole"
@@ -25,14 +18,14 @@ class CartpoleSettings(EnvSettings, frozen=True, kw_only=True):
     cart_mass: Annotated[Positive, about("Kilograms.")] = 1.0
     pole_mass: Annotated[Positive, about("Kilograms.")] = 0.1
     pole_length: Annotated[Positive, about("Metres, end to end.")] = 1.0
-    cost: CostTerms
     action_weight: ActionWeight
 
 
-class HelicopterSettings(EnvSettings, frozen=True, kw_only=True):
+class HelicopterSettings(CostedSettings, frozen=True, kw_only=True):
     """Fly the Abbeel-Coates helicopter model."""
 
     builder: ClassVar[str] = "dpi_cli.tasks.helicopter:Helicopter"
+    has_own_cost: ClassVar[bool] = True
 
     manoeuvre: Annotated[Literal["hover", "funnel"], about("What to fly.")]
     horizon: EpisodeSteps = 100
@@ -45,7 +38,7 @@ class HelicopterSettings(EnvSettings, frozen=True, kw_only=True):
     action_weight: ActionWeight = 1000.0
 
 
-class LocomotionSettings(EnvSettings, frozen=True, kw_only=True):
+class LocomotionSettings(CostedSettings, frozen=True, kw_only=True):
     """Move one of Gymnasium's MuJoCo bodies at a target speed."""
 
     builder: ClassVar[str] = "dpi_cli.tasks.locomotion:Locomotion"
@@ -53,5 +46,4 @@ class LocomotionSettings(EnvSettings, frozen=True, kw_only=True):
     body: Annotated[Literal["Swimmer-v5", "Hopper-v5", "HalfCheetah-v5"], about("The Gymnasium body.")]
     horizon: EpisodeSteps
     frame_skip: Annotated[Count, about("Physics steps in one control period.")]
-    cost: CostTerms
     action_weight: ActionWeight

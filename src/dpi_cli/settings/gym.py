@@ -1,10 +1,15 @@
 """Settings of `env=gym`."""
 
+import pkgutil
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 
-from dpi_cli.settings.base import EnvSettings, Horizon, Positive, Settings, about
+from dpi_cli.settings import user_code
+from dpi_cli.settings.base import Horizon, Positive, Settings, about
+from dpi_cli.settings.known_cost import CostedSettings
+from dpi_cli.settings.mjcf import model_files
 
 
 class WrapperSettings(Settings, frozen=True, kw_only=True):
@@ -12,10 +17,11 @@ class WrapperSettings(Settings, frozen=True, kw_only=True):
     kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
-class GymSettings(EnvSettings, frozen=True, kw_only=True):
+class GymSettings(CostedSettings, frozen=True, kw_only=True):
     """Any Gymnasium environment, with its own reward, termination and time limit."""
 
     builder: ClassVar[str] = "dpi_cli.tasks.gym:GymTask"
+    has_own_cost: ClassVar[bool] = True
 
     id: Annotated[str, about("A Gymnasium id, or `module:id`.")]
     kwargs: Annotated[dict[str, Any], about("Passed to `gymnasium.make`.")] = msgspec.field(default_factory=dict)
@@ -29,6 +35,24 @@ class GymSettings(EnvSettings, frozen=True, kw_only=True):
     control_period: Annotated[
         Positive | None, about("Seconds a step, for videos and exports. Unset: the environment's `dt`, if any.")
     ] = None
+
+    terminate: Annotated[
+        bool | None,
+        about("Whether termination ends an episode. Unset: not under `cost`, where ending early would be cheapest."),
+    ] = None
+
+    def terminates(self) -> bool:
+        return self.cost is None if self.terminate is None else self.terminate
+
+    def input_files(self) -> dict[str, Path]:
+        names = [self.id, *(wrapper if isinstance(wrapper, str) else wrapper.name for wrapper in self.wrappers)]
+        modules = [name.rpartition(":")[0] for name in names if ":" in name]
+        for module in modules:
+            user_code.import_module(module, "env.id" if self.id.startswith(f"{module}:") else "env.wrappers")
+        if ":" in self.id:
+            modules += pkgutil.resolve_name("dpi_cli.tasks.gym_registry:defining_modules")(self.id.rpartition(":")[2])
+        model = Path(str(self.kwargs.get("xml_file", ""))).expanduser()
+        return super().input_files() | user_code.sources(modules) | (model_files(model) if model.is_file() else {})
 
     def default_algorithm(self) -> str:
         return "trpo_gae"

@@ -53,7 +53,9 @@ class RunSettings(Settings, frozen=True, kw_only=True):
         return msgspec.structs.replace(settings, env=env, algo=algo, eval=evaluation)
 
     def resolved(self) -> Self:
-        return msgspec.structs.replace(self, env=self.env.resolved(), algo=self.algo.resolved())
+        env = self.env.pinned()
+        env.require_trainable()
+        return msgspec.structs.replace(self, env=env, algo=self.algo.pinned())
 
     def to_dict(self) -> dict[str, Any]:
         # The trip through JSON turns tuples into lists, as they are when read back from YAML.

@@ -74,6 +74,12 @@ def load(reference: str, setting: str) -> Any:
         raise unknown_name(setting, reference, known) from None
 
 
+def sources(modules: Iterable[str]) -> dict[str, Path]:
+    """The files of those loaded modules that are the user's own."""
+    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in modules}
+    return {f"{name}.py": Path(file) for name, file in files.items() if file and not _is_library(file)}
+
+
 def users_frame(error: BaseException) -> traceback.FrameSummary | None:
     """The deepest line of the traceback that is in neither dpi nor an installed library."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".py")]

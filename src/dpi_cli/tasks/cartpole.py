@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from dpi_cli.core.cost import QuadraticCost
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.settings.builtin_envs import CartpoleSettings
 from dpi_cli.tasks.jax_task import JaxTask, Parameters
+from dpi_cli.tasks.known_cost import known_cost
 
 NAMES = ("position", "velocity", "angle", "angle_rate")
 GRAVITY = 9.8
@@ -19,7 +19,7 @@ START_RANGE = 0.1
 
 class Cartpole(JaxTask):
     def __init__(self, settings: CartpoleSettings) -> None:
-        cost = QuadraticCost.from_terms(settings.cost, NAMES, settings.action_weight)
+        cost = known_cost(settings, NAMES, 1, settings.action_weight)
         limit = np.array([LARGEST_FORCE], np.float32)
         self.spec = TaskSpec(NAMES, -limit, limit, settings.horizon, PERIOD, cost)
         self.nominal = {name: getattr(settings, name) for name in ("cart_mass", "pole_mass", "pole_length")}

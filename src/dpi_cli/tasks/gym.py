@@ -18,6 +18,7 @@ from dpi_cli.settings import user_code
 from dpi_cli.settings.gym import GymSettings, WrapperSettings
 from dpi_cli.tasks import gym_spaces, mujoco_physics
 from dpi_cli.tasks.host_task import HostTask
+from dpi_cli.tasks.known_cost import known_cost
 
 FALLBACK_HORIZON = 1000
 
@@ -133,12 +134,13 @@ class GymTask(HostTask):
                 action_high=high,
                 horizon=(environment.spec and environment.spec.max_episode_steps) or FALLBACK_HORIZON,
                 control_period=settings.control_period or (float(period) if isinstance(period, int | float) else None),
+                cost=known_cost(settings, names, len(low)),
                 choices=choices,
-                has_reward=True,
+                has_reward=settings.cost is None,
             )
 
     def simulator(self, variant: Variant) -> GymSimulator:
-        return GymSimulator(_make(self.settings), variant)
+        return GymSimulator(_make(self.settings), variant, self.settings.terminates())
 
     def self_drawing_simulator(self) -> GymSimulator:
         with _make(self.settings) as environment:

@@ -13,6 +13,7 @@ from dpi_cli.core.task import TaskSpec
 from dpi_cli.numerics.quaternions import Quaternion, Vector, conjugate, from_rotation_vector, multiply, rotate
 from dpi_cli.settings.builtin_envs import HelicopterSettings
 from dpi_cli.tasks.jax_task import JaxTask, Parameters
+from dpi_cli.tasks.known_cost import known_cost
 
 PERIOD = 0.05
 GRAVITY = 9.81
@@ -61,7 +62,7 @@ class Helicopter(JaxTask):
     def __init__(self, settings: HelicopterSettings) -> None:
         self.settings = settings
         weights = np.repeat([0, *(getattr(settings, f"{name}_weight") for name in ERRORS)], [8, 3, 3, 3, 3])
-        cost = QuadraticCost(
+        cost = known_cost(settings, NAMES, 4, settings.action_weight) or QuadraticCost(
             weights.astype(np.float32), np.zeros(len(NAMES), np.float32), np.asarray(settings.action_weight, np.float32)
         )
         limit = np.full(4, LARGEST_CHANGE, np.float32)

@@ -8,12 +8,12 @@ import mujoco
 import numpy as np
 from jaxtyping import Array, Float
 
-from dpi_cli.core.cost import QuadraticCost
 from dpi_cli.core.task import TaskSpec, Variant
 from dpi_cli.settings.builtin_envs import LocomotionSettings
 from dpi_cli.tasks import mujoco_physics
 from dpi_cli.tasks.gym import make_environment
 from dpi_cli.tasks.host_task import HostTask
+from dpi_cli.tasks.known_cost import known_cost
 
 CHEETAH_HEIGHT = 0.7
 """The cheetah observes its torso's height from this starting point, not from the floor."""
@@ -65,13 +65,9 @@ class Locomotion(HostTask):
     def __init__(self, settings: LocomotionSettings) -> None:
         self.settings = settings
         names, environment = OBSERVATION_NAMES[settings.body], self.simulator({}).environment
-        if settings.body == "Swimmer-v5":
-            cost = QuadraticCost.from_terms(
-                settings.cost, (*names, "speed"), settings.action_weight, _with_swimmer_speed
-            )
-        else:
-            cost = QuadraticCost.from_terms(settings.cost, names, settings.action_weight)
         limits = environment.action_space
+        features = (_with_swimmer_speed, ["speed"]) if settings.body == "Swimmer-v5" else None
+        cost = known_cost(settings, names, len(limits.low), settings.action_weight, features=features)
         self.spec = TaskSpec(names, limits.low, limits.high, settings.horizon, environment.dt, cost)
 
     def simulator(self, variant: Variant) -> LocomotionSimulator:

@@ -6,7 +6,7 @@ By default it runs the episodes that training evaluated on, so the logged score 
 import argparse
 import json
 
-from dpi_cli.cli.run_arguments import add_run_arguments, seed_number, whole_number
+from dpi_cli.cli.run_arguments import add_run_arguments, open_named_run, seed_number, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,16 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dpi_cli.records.run_directory import RunDirectory, strict_row
-
-    directory = RunDirectory.open(arguments.run)
+    _, stored, task, saved = open_named_run(arguments)
 
     from dpi_cli.cli.progress import describe_scores
     from dpi_cli.evaluation import RunEvaluator
-    from dpi_cli.inspection.opened_run import open_run
+    from dpi_cli.records.run_directory import strict_row
     from dpi_cli.tasks.variants import draw_variants
 
-    stored, task, saved = open_run(directory, arguments.best, arguments.trust)
     episodes, seed = (
         arguments.episodes or stored.eval.episodes,
         stored.seed if arguments.seed is None else arguments.seed,

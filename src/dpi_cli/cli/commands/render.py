@@ -7,7 +7,7 @@ import argparse
 import importlib.util
 from pathlib import Path
 
-from dpi_cli.cli.run_arguments import add_run_arguments, seed_number, whole_number
+from dpi_cli.cli.run_arguments import add_run_arguments, open_named_run, seed_number, whole_number
 from dpi_cli.errors import UserError
 
 MOST_GIF_PIXELS = 10**9
@@ -25,23 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dpi_cli.records.run_directory import RunDirectory
-
-    directory, has_ffmpeg = RunDirectory.open(arguments.run), importlib.util.find_spec("imageio_ffmpeg") is not None
-    out = Path(arguments.out or directory.path / f"episode.{'mp4' if has_ffmpeg else 'gif'}").expanduser()
+    has_ffmpeg = importlib.util.find_spec("imageio_ffmpeg") is not None
+    out = Path(arguments.out or Path(arguments.run, "episode.mp4" if has_ffmpeg else "episode.gif")).expanduser()
     kind = out.suffix.lower()
     if kind not in (".mp4", ".gif", ".png"):
         raise UserError(f"Cannot tell the format of {out}. End --out with .mp4, .gif or .png.")
     if kind == ".mp4" and not has_ffmpeg:
         raise UserError("MP4 needs the video extra: pip install imageio-ffmpeg. Or end --out with .gif.")
 
+    _, settings, task, saved = open_named_run(arguments)
+
     import numpy as np
 
     from dpi_cli.inspection import film, video
-    from dpi_cli.inspection.opened_run import open_run
     from dpi_cli.records.files import write_atomically
 
-    settings, task, saved = open_run(directory, arguments.best, arguments.trust)
     episode = film.run_episode(task, saved.policy, settings.seed if arguments.seed is None else arguments.seed)
     steps, stride = len(episode.actions), episode.frame_stride()
     stills = sorted(set(np.linspace(0, steps, video.SHEET_PICTURES, dtype=int).tolist()))
