@@ -18,6 +18,12 @@ def masked_mean(values: Float[Array, " *batch"], mask: Bool[Array, " *batch"]) -
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
 
 
+def limit_norms(vectors: Float[Array, "*batch size"], multiple: float) -> Float[Array, "*batch size"]:
+    """Shorten every vector that is longer than `multiple` times the mean length."""
+    norms = jnp.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors * jnp.minimum(1, multiple * norms.mean() / (norms + TINY))
+
+
 def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda first, second: jnp.where(condition, first, second), if_true, if_false)
 

@@ -14,9 +14,27 @@ from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.numerics.normalizer import Normalizer
 
 Activation = Literal["tanh", "silu"]
+InnerActivation = Activation | Literal["algebraic"]
+"""For networks that are never exported, and run on JAX arrays only."""
 
 
-def activate(values: Any, activation: Activation) -> Any:
+@jax.custom_jvp
+def _algebraic(values: Array) -> Array:
+    """SiLU's shape from a square root, at a third of the cost."""
+    return 0.5 * values * (1 + values * jax.lax.rsqrt(values**2 + 2))
+
+
+@_algebraic.defjvp
+def _algebraic_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # Automatic differentiation would keep several arrays for the backward pass, where this keeps one.
+    (values,), (tangent,) = primals, tangents
+    gate = values * jax.lax.rsqrt(values**2 + 2)
+    return 0.5 * values * (1 + gate), tangent * (0.5 + gate * (1 - 0.5 * gate**2))
+
+
+def activate(values: Any, activation: InnerActivation) -> Any:
+    if activation == "algebraic":
+        return _algebraic(values)
     tanh = values.__array_namespace__().tanh
     if activation == "tanh":
         return tanh(values)
@@ -27,10 +45,12 @@ def activate(values: Any, activation: Activation) -> Any:
 class Mlp(eqx.Module):
     weights: tuple[Float[Array, "inputs outputs"], ...]
     biases: tuple[Float[Array, " outputs"], ...]
-    activation: Activation = eqx.field(static=True)
+    activation: InnerActivation = eqx.field(static=True)
 
     @classmethod
-    def random(cls, sizes: Sequence[int], activation: Activation, key: PRNGKeyArray, output_scale: float = 0) -> Self:
+    def random(
+        cls, sizes: Sequence[int], activation: InnerActivation, key: PRNGKeyArray, output_scale: float = 0
+    ) -> Self:
         """By default the output starts at zero, whatever the inputs' units."""
         shapes = list(itertools.pairwise(sizes))
         keys = jax.random.split(key, len(shapes))
