@@ -18,6 +18,7 @@ from dpi_cli.cli.sweeps.board import Board, JobState
 from dpi_cli.errors import UserError
 from dpi_cli.records.run_directory import Row
 from dpi_cli.settings.run import RunSettings
+from dpi_cli.settings.user_code import search_in
 from dpi_cli.training.observer import Observer
 
 POST_SECONDS = 1.0
@@ -36,7 +37,7 @@ class Surroundings:
 
     def enter(self) -> None:
         os.chdir(self.directory)
-        sys.path += [entry for entry in self.import_path if entry not in sys.path]
+        search_in(self.import_path)
 
 
 def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) -> list[UserError | JobState | None]:
