@@ -22,7 +22,18 @@ def config_directories(user_directory: str | None) -> list[Path]:
     return [path, BUILT_IN]
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".") and path.is_file()
+
+
 def group_options(group: str, directories: Sequence[Path]) -> dict[str, Path]:
-    return {
-        path.stem: path for directory in reversed(directories) for path in sorted(directory.glob(f"{group}/*.yaml"))
-    }
+    options = {}
+    for directory in reversed(directories):
+        files: dict[str, Path] = {}
+        for path in filter(is_yaml, sorted(directory.glob(f"{group}/**/*"))):
+            if (
+                other := files.setdefault(path.relative_to(directory / group).with_suffix("").as_posix(), path)
+            ) != path:
+                raise UserError(f"{other} and {path.name} have the same name. Remove or rename one.")
+        options |= files
+    return options

@@ -12,6 +12,7 @@ from typing import NoReturn
 from dpi_cli.cli import commands
 from dpi_cli.errors import UserError, unknown_name
 from dpi_cli.runtime import configure_jax
+from dpi_cli.settings import user_code
 
 DESCRIPTION = "Learn controllers from few samples. For example: dpi train env=hopper algo=aggrevated_ilqg"
 EXIT_BAD_INPUT = 2
@@ -38,6 +39,11 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("dpi: Interrupted. Repeat the command to go on.", file=sys.stderr)
         return EXIT_INTERRUPTED
+    except Exception as error:
+        if user_code.users_frame(error) is None:
+            raise
+        print(f"dpi: Your code raised {user_code.describe_fault(error)}", file=sys.stderr)
+        return 1
 
 
 def _dispatch(words: list[str]) -> int:

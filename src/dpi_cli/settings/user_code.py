@@ -16,7 +16,7 @@ from typing import Any
 from dpi_cli.errors import UserError, unknown_name
 
 _PACKAGE = Path(__file__).parent.parent
-_LIBRARIES = (_PACKAGE, *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib")))
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _refusal = contextvars.ContextVar[str | None]("refusal", default=None)
 
 
@@ -32,7 +32,8 @@ def searched_directories() -> list[str]:
 
 
 def _is_library(path: str) -> bool:
-    return any(Path(path).is_relative_to(library) for library in _LIBRARIES)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return is_installed or any(Path(path).is_relative_to(library) for library in (_PACKAGE, _STANDARD_LIBRARY))
 
 
 @contextlib.contextmanager
