@@ -1,5 +1,7 @@
 """A controller as one Python file that needs only NumPy."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -47,7 +49,7 @@ def _literal(array: Any) -> str:
     return f"np.array({np.asarray(array).tolist()}, np.float32)"
 
 
-def numpy_source(saved: SavedPolicy, controller: Controller) -> str:
+def write(saved: SavedPolicy, controller: Controller) -> bytes:
     normalizer, network, actuator = controller.normalizer, controller.network, controller.actuator
     constants = {"MEAN": normalizer.mean, "SCALE": normalizer.scale, "LOW": actuator.low, "HIGH": actuator.high}
     constants |= {"CENTRE": actuator.centre, "HALF_RANGE": actuator.half_range}
@@ -59,4 +61,11 @@ def numpy_source(saved: SavedPolicy, controller: Controller) -> str:
         action=ACTIONS[actuator.squash],
         constants="\n".join(f"_{name} = {_literal(array)}" for name, array in constants.items()),
         layers="\n".join(f"    ({_literal(weight)}, {_literal(bias)})," for weight, bias in layers),
-    )
+    ).encode()
+
+
+@contextlib.contextmanager
+def loaded(content: bytes, actions: int) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
+    names: dict[str, Any] = {}
+    exec(content, names)  # the template above, with only numbers and quoted text put into it
+    yield names["act"]

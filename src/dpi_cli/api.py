@@ -1,0 +1,67 @@
+"""The Python API: start a run, and load a run's policy. Nothing else in the package is promised to stay as it is."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from dpi_cli.errors import UserError
+from dpi_cli.runtime import configure_jax
+
+__all__ = ["Policy", "Run", "UserError", "load_policy", "train"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    """Call it on one observation or a batch. It gives actions in the environment's own units and limits."""
+
+    observation_names: tuple[str, ...]
+    control_period: float | None
+    """In seconds."""
+    _controller: Any = dataclasses.field(repr=False)
+
+    def __call__(self, observation: ArrayLike) -> Float[np.ndarray, "*batch action"]:
+        values, size = np.asarray(observation, np.float32), len(self.observation_names)
+        if values.shape[-1:] != (size,):
+            raise UserError(f"The policy takes {size} numbers in an observation, not an array of shape {values.shape}.")
+        action = self._controller(values)
+        return action[..., 0].astype(int)[()] if self._controller.actuator.squash == "argmax" else action
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    path: Path
+    summary: dict[str, Any] = dataclasses.field(repr=False)
+    """What `summary.json` holds."""
+    metrics: list[dict[str, Any]] = dataclasses.field(repr=False)
+    """The rows of `metrics.jsonl`."""
+
+
+def load_policy(run: str | Path | Run, best: bool = False) -> Policy:
+    """The last policy of a run, or its best. This builds no environment and runs no code that the run names."""
+    configure_jax()
+    from dpi_cli.policies import storage
+    from dpi_cli.policies.controller import Controller
+    from dpi_cli.records.run_directory import RunDirectory
+
+    saved = storage.load_policy(RunDirectory.open(run.path if isinstance(run, Run) else run).policy_path(best))
+    if not isinstance(saved.policy, Controller):
+        raise UserError("This run's policy is a table over states. Read it from policy.safetensors.")
+    return Policy(saved.observation_names, saved.control_period, saved.policy)
+
+
+def train(*settings: str, config_dir: str | Path | None = None, **more: object) -> Run:
+    """`dpi train`, without its output: `train("algo.noise=0.3", env="hopper", steps=10_000)`."""
+    configure_jax()
+    from dpi_cli.cli.catalogue import config_directories
+    from dpi_cli.cli.compose import Composer
+    from dpi_cli.cli.overrides import split_overrides
+    from dpi_cli.training import loop
+
+    directories = config_directories(None if config_dir is None else str(config_dir))
+    words = [*settings, *(f"{key}={value}" for key, value in more.items() if value is not None)]
+    outcome = loop.train(Composer(directories).settings(split_overrides(words, directories)))
+    return Run(outcome.run.path, outcome.summary, outcome.run.rows())
