@@ -75,6 +75,9 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         models = jax.vmap(new_model)(jax.random.split(model_key, variants))
         return IlqgState(policy, models, jnp.zeros(variants), jnp.int32(0), jnp.float32(jnp.nan), jnp.float32(jnp.nan))
 
+    def started_from(self, state: IlqgState, controller: Controller, noise: float) -> IlqgState:
+        return state._replace(policy=state.policy.started_from(controller, noise))
+
     def explorer(self, state: IlqgState) -> GaussianPolicy:
         return state.policy
 

@@ -48,6 +48,9 @@ class TrpoGae(Algorithm[TrpoState]):
         critic = Critic.random(self.spec.observation_size, self.settings.hidden, critic_key)
         return TrpoState(policy, critic, jnp.int32(0))
 
+    def started_from(self, state: TrpoState, controller: Controller, noise: float) -> TrpoState:
+        return state._replace(policy=state.policy.started_from(controller, noise))
+
     def explorer(self, state: TrpoState) -> StochasticPolicy:
         return state.policy
 

@@ -112,6 +112,8 @@ def _built_in(choices: tuple[str, ...]) -> Any:
 
 
 def _merged(below: Any, above: Any, key: str = "") -> Any:
+    if key == "start" and isinstance(above, str):
+        above = {"policy": above}
     if not isinstance(above, dict) or below is None:
         return above
     if key == "env.cost" and isinstance(below, str) and (path := Path(below).expanduser()).is_file():

@@ -43,7 +43,7 @@ def parse_value(override: Override) -> Any:
     """A number, list, dictionary or text, by Hydra's grammar."""
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
-    if _is_text(override):
+    if _is_text(override) or _is_numbered_file(override):
         return override.value
     parsed = OverridesParser.create().parse_override(f"key={override.value}")
     if parsed.is_sweep_override():
@@ -62,6 +62,11 @@ def to_hydra(override: Override) -> str:
     if _is_text(override):
         value = QuotedString(value, Quote.single).with_quotes()
     return f"{prefix}{key}={value}"
+
+
+def _is_numbered_file(override: Override) -> bool:
+    """A run directory may be named 1 or 1.10."""
+    return override.key == "start" and override.value.replace(".", "").isdecimal()
 
 
 def _is_text(override: Override) -> bool:

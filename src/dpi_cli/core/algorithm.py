@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.sampler import Sampler
 from dpi_cli.core.task import Task, Variant
+from dpi_cli.errors import UserError
 
 State = TypeVar("State")
 Metrics = Mapping[str, ArrayLike]
@@ -39,6 +40,10 @@ class Algorithm(eqx.Module, Generic[State]):
     @abc.abstractmethod
     def controller(self, state: State) -> Policy:
         """The policy that is evaluated, saved and exported."""
+
+    def started_from(self, state: State, controller: Any, noise: float) -> State:
+        """A fresh state with this controller, which is shaped like its own, and this much exploration noise."""
+        raise UserError("This algorithm cannot begin with another policy. Drop start=, or choose another algo=.")
 
     def companions(self, state: State) -> Mapping[str, Policy]:
         """Other policies to evaluate on the same episodes. Each is logged as `<name>_cost`."""

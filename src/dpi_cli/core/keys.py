@@ -14,6 +14,7 @@ class Purpose(enum.IntEnum):
     UPDATE = 3
     EVALUATE = 4
     VARIANTS = 5
+    WARM_START = 6
 
 
 def derive_key(seed: int, iteration: int, purpose: Purpose) -> PRNGKeyArray:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.numerics.normalizer import Normalizer
@@ -63,6 +63,10 @@ class Mlp(eqx.Module):
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
             values = activate(values @ weight + bias, self.activation)
         return values @ self.weights[-1] + self.biases[-1]
+
+    def is_blank(self) -> Bool[Array, ""]:
+        """Whether the output does not yet depend on the input."""
+        return ~self.weights[-1].any()
 
     def renormalized(self, old: Normalizer, new: Normalizer) -> Self:
         """The same function of raw inputs, once they are normalised by `new` in place of `old`."""

@@ -70,16 +70,19 @@ class StochasticPolicy(Policy):
     def with_parameters(self, parameters: Any) -> Self:
         return eqx.tree_at(type(self).parameters, self, parameters)
 
+    def started_from(self, controller: Controller, noise: float) -> Self:
+        return dataclasses.replace(self, controller=controller)
+
     def adapted_to(
         self, observations: Float[Array, "*batch state"], mask: Bool[Array, " *batch"], rate: ArrayLike
     ) -> Self:
         """Move the normaliser towards these observations without changing the policy.
 
-        At rate 1 the network is left as it is: that is the first batch, when its output is still zero.
+        A network whose output is still zero is left as it is: its first layer was drawn for normalised inputs.
         """
         normalizer = self.controller.normalizer.blend(observations, mask, rate)
         fresh = dataclasses.replace(self.controller, normalizer=normalizer)
-        controller = select(jnp.asarray(rate) == 1, fresh, self.controller.renormalized(normalizer))
+        controller = select(self.controller.network.is_blank(), fresh, self.controller.renormalized(normalizer))
         return dataclasses.replace(self, controller=controller)
 
 
@@ -107,6 +110,10 @@ class GaussianPolicy(StochasticPolicy):
 
     def draw_noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape noise"]:
         return self.deviation * jax.random.normal(key, (*shape, len(self.log_extra_noise)))
+
+    def started_from(self, controller: Controller, noise: float) -> Self:
+        extra = jnp.full_like(self.log_extra_noise, jnp.maximum(noise - self.least_noise, noise / 10))
+        return dataclasses.replace(self, controller=controller, log_extra_noise=jnp.log(extra))
 
 
 class CategoricalPolicy(StochasticPolicy):

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from dpi_cli.settings.base import AlgoSettings, Count, EnvSettings, Repeats, Settings, about
+from dpi_cli.settings.start import StartSettings
 from dpi_cli.settings.validation import parse, parse_component
 
 Budget = Annotated[int, Meta(ge=0, le=2 * 10**9)]
@@ -39,6 +40,7 @@ class RunSettings(Settings, frozen=True, kw_only=True):
     iterations: Annotated[Budget | None, about("Optional cap on the number of iterations.")] = None
     out: Annotated[str | None, about("The run directory; under `-m`, the parent of the runs.")] = None
     tensorboard: Annotated[bool, about("Also log for TensorBoard (needs the `tensorboard` extra).")] = False
+    start: Annotated[StartSettings | None, about("An earlier run, or an expert, whose policy to begin with.")] = None
     eval: EvalSettings = EvalSettings()
     variants: VariantSettings = VariantSettings()
 
@@ -55,7 +57,9 @@ class RunSettings(Settings, frozen=True, kw_only=True):
     def resolved(self) -> Self:
         env = self.env.pinned()
         env.require_trainable()
-        return msgspec.structs.replace(self, env=env, algo=self.algo.pinned())
+        return msgspec.structs.replace(
+            self, env=env, algo=self.algo.pinned(), start=self.start and self.start.resolved()
+        )
 
     def to_dict(self) -> dict[str, Any]:
         # The trip through JSON turns tuples into lists, as they are when read back from YAML.

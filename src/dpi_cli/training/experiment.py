@@ -19,6 +19,7 @@ from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.records.run_directory import Row, strict_row
 from dpi_cli.settings.run import RunSettings
 from dpi_cli.tasks.variants import draw_variants
+from dpi_cli.training.warm_start import WarmStart
 
 COUNTERS = ("iteration", "episodes", "steps", "eval_steps", "seconds")
 MOST_BROKEN_ITERATIONS = 5
@@ -57,6 +58,14 @@ class Experiment:
         if 0 < settings.steps < (needed := self._sampler.most_steps(1)):
             raise UserError(f"steps={settings.steps} is less than one iteration of {needed} steps. Raise steps.")
         self._evaluator = RunEvaluator(self.task, settings.eval.episodes, settings.seed, self._variants)
+        self._warm_start = None
+        if settings.start:
+            blank = self.start().arrays.state
+            self._warm_start = WarmStart(settings.start, self.task, self.algorithm, blank, self._variants.train)
+            if settings.steps < (needed := self._warm_start.most_steps()):
+                raise UserError(
+                    f"Imitating start= takes {needed} steps, more than steps={settings.steps}. Raise steps."
+                )
 
     def start(self) -> Progress:
         seed = self.settings.seed
@@ -64,6 +73,15 @@ class Experiment:
         cursor = self._sampler.start(derive_key(seed, 0, Purpose.START))
         arrays = Arrays(state, cursor, host_copy(self.algorithm.controller(state)))
         return Progress(arrays, Notes(dict.fromkeys(COUNTERS, 0)))
+
+    def warmed(self, progress: Progress) -> Progress:
+        """A fresh run with the policy of `start`, if it has one. Row 0 counts the steps that this took."""
+        if self._warm_start is None:
+            return progress
+        (state, cursor, _), began = progress.arrays, time.perf_counter()
+        state, episodes, steps = self._warm_start(state, derive_key(self.settings.seed, 0, Purpose.WARM_START))
+        row = progress.notes.row | {"episodes": episodes, "steps": steps, "seconds": time.perf_counter() - began}
+        return Progress(Arrays(state, cursor, host_copy(self.algorithm.controller(state))), Notes(row))
 
     def has_budget(self, row: Row) -> bool:
         """Only whole iterations run, so that a larger budget extends a run exactly."""

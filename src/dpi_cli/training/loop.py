@@ -4,6 +4,8 @@ import contextlib
 import time
 from typing import Any
 
+import jax
+
 from dpi_cli.errors import UserError
 from dpi_cli.policies.storage import encode_policy
 from dpi_cli.records.checkpoints import Checkpoints
@@ -91,7 +93,7 @@ class _Session:
             row = progress.notes.row
             self._observer.on_notice(f"Continuing from iteration {row['iteration']}, step {row['steps']:,}.")
         else:
-            progress = self._experiment.evaluate(progress)
+            progress = self._experiment.evaluate(self._experiment.warmed(progress))
         self._rewrite_last_row(progress)
         self._save(progress)
         return progress
@@ -100,7 +102,15 @@ class _Session:
         experiment = self._experiment
         self._observer.on_row(progress.notes.row)
         while experiment.has_budget(progress.notes.row) and not self._observer.should_stop():
-            progress = experiment.advance(progress)
+            try:
+                progress = experiment.advance(progress)
+            except Exception:
+                # The environment raised, most likely. Keep the iterations since the last checkpoint too.
+                if not any(
+                    isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in jax.tree.leaves(progress.arrays)
+                ):
+                    self._save(progress)
+                raise
             self._run.append_row(progress.notes.row)
             self._observer.on_row(progress.notes.row)
             if experiment.has_diverged(progress):
