@@ -1,10 +1,11 @@
 """AggreVaTeD-VI and CPI (Dual Policy Iteration, section 6.1). They differ only in whose disadvantage they use."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dpi_cli.core.algorithm import Algorithm, Metrics
@@ -27,16 +28,26 @@ class ConservativeState(NamedTuple):
 
 
 class ConservativeIteration(Algorithm[ConservativeState]):
-    settings: CpiSettings
+    """Numbers are held as arrays, so a sweep over them compiles once."""
+
     spec: FiniteSpec
+    episodes: int
+    features: Literal["binary", "one_hot"]
+    fixed_step: Any
+    """None for a line search."""
+    expert_kl: Any
+    """None if the expert is the policy itself."""
 
     def __init__(self, settings: CpiSettings, spec: TaskSpec) -> None:
         if not isinstance(spec, FiniteSpec):
             raise UserError(f"algo={settings.name} needs a finite MDP. Use env=garnet, or leave algo= out.")
-        self.settings, self.spec = settings, spec
+        self.spec, self.episodes, self.features = spec, settings.episodes, settings.features
+        self.fixed_step = None if settings.step == "line_search" else np.array(settings.step)
+        expert_kl = settings.expert_kl if isinstance(settings, ValueIterationSettings) else 0
+        self.expert_kl = np.array(expert_kl) if expert_kl else None
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
-        return RolloutSampler(task, Plan(self.settings.episodes, self.spec.horizon), variants)
+        return RolloutSampler(task, Plan(self.episodes, self.spec.horizon), variants)
 
     @eqx.filter_jit
     def init(self, variants: int, key: PRNGKeyArray) -> ConservativeState:
@@ -52,7 +63,7 @@ class ConservativeIteration(Algorithm[ConservativeState]):
 
     @eqx.filter_jit
     def step(self, state: ConservativeState, batch: Rollouts, key: PRNGKeyArray) -> tuple[ConservativeState, Metrics]:
-        settings, spec, policy = self.settings, self.spec, state.policy.probabilities
+        spec, policy = self.spec, state.policy.probabilities
         states, actions, reached = (
             values.ravel().astype(int) for values in (batch.observations, batch.actions, batch.next_observations)
         )
@@ -67,12 +78,12 @@ class ConservativeIteration(Algorithm[ConservativeState]):
 
         expert, multiplier = policy, state.multiplier
         metrics = {"pairs_tried": jnp.mean(counts.visits[0] > 0)}
-        if isinstance(settings, ValueIterationSettings) and settings.expert_kl > 0:
-            search = search_multiplier(solve, settings.expert_kl, multiplier)
+        if self.expert_kl is not None:
+            search = search_multiplier(solve, self.expert_kl, multiplier)
             expert, multiplier = jnp.where(search.feasible, search.expert, policy), search.multiplier
             metrics |= {"expert_kl": search.kl, "multiplier": multiplier, "multiplier_trials": search.trials}
 
-        classifier = classify(disadvantages(model, expert), visitation, settings.features, policy)
-        step = search_step(model, policy, classifier) if isinstance(settings.step, str) else jnp.float32(settings.step)
+        classifier = classify(disadvantages(model, expert), visitation, self.features, policy)
+        step = search_step(model, policy, classifier) if self.fixed_step is None else self.fixed_step
         updated = TablePolicy(mix(policy, classifier, step))
         return ConservativeState(updated, counts, multiplier), metrics | {"mixture_step": step}

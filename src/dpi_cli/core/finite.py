@@ -15,7 +15,7 @@ class FiniteSpec(TaskSpec):
     """Everything but where the actions lead."""
 
     costs: Float[Array, "state choice"] = eqx.field(kw_only=True)
-    discount: float = eqx.field(static=True, kw_only=True)
+    discount: Float[AnyArray, ""] = eqx.field(kw_only=True)
     branching: int = eqx.field(static=True, kw_only=True)
 
 

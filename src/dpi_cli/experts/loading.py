@@ -62,7 +62,10 @@ def _built_in(task: Task) -> TrackingController:
         return _two_stage_expert(task.spec)
     if not isinstance(task, JaxTask) or task.spec.cost is None:
         raise UserError(f"This environment has no built-in expert. Set algo.expert to {FORMS.partition(', ')[2]}.")
-    return jax.device_get(solve_ilqr(task))
+    controller = jax.device_get(solve_ilqr(task))
+    if not np.isfinite(controller.feedback).all():
+        raise UserError("iLQR found no controller for these settings of the environment. Name one with algo.expert.")
+    return controller
 
 
 def _two_stage_expert(spec: TaskSpec) -> TrackingController:

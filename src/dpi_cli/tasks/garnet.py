@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import msgspec
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -27,7 +26,7 @@ def draw_mdp(settings: GarnetSettings, instance: int) -> Mdp:
     cuts = np.sort(generator.random((slots - 1, *pairs), np.float32), 0)
     probabilities = np.diff(cuts, axis=0, prepend=np.float32(0), append=np.float32(1))
     costs = generator.random(pairs, np.float32)
-    return Mdp(jnp.asarray(successors), jnp.asarray(probabilities), jnp.asarray(costs), settings.discount)
+    return Mdp(jnp.asarray(successors), jnp.asarray(probabilities), jnp.asarray(costs), np.array(settings.discount))
 
 
 @jax.jit
@@ -45,12 +44,10 @@ def exact_cost(mdp: Mdp, policy: Table | None = None) -> float:
 
 
 class Garnet(JaxTask):
-    settings: GarnetSettings
     mdp: Mdp
     optimum: Float[np.ndarray, ""]
 
     def __init__(self, settings: GarnetSettings) -> None:
-        self.settings = msgspec.structs.replace(settings, instance=None)  # so that all instances share compiled code
         self.mdp, self.nominal = draw_mdp(settings, settings.instance or 0), {}
         self.optimum = np.array(exact_cost(self.mdp))
         self.spec = FiniteSpec(
@@ -60,12 +57,12 @@ class Garnet(JaxTask):
             settings.horizon,
             choices=settings.actions,
             costs=self.mdp.costs,
-            discount=settings.discount,
+            discount=np.array(settings.discount),
             branching=settings.branching,
         )
 
     def reset(self, parameters: Parameters, key: PRNGKeyArray) -> Float[Array, "1"]:
-        return jax.random.randint(key, (1,), 0, self.settings.states).astype(float)
+        return jax.random.randint(key, (1,), 0, len(self.mdp.costs)).astype(float)
 
     def advance(
         self, parameters: Parameters, state: Float[Array, "1"], action: Float[Array, "1"], key: PRNGKeyArray
@@ -83,9 +80,9 @@ class Garnet(JaxTask):
         if isinstance(policy, TablePolicy):
             table = policy.probabilities
         else:
-            states = np.arange(self.settings.states, dtype=np.float32)[:, None]
+            states = np.arange(len(self.mdp.costs), dtype=np.float32)[:, None]
             chosen = jax.device_get(policy).act(states, np.zeros(len(states), int), states[:, :0])[1]
-            table = jnp.asarray(chosen == np.arange(self.settings.actions), float)
+            table = jnp.asarray(chosen == np.arange(self.mdp.costs.shape[1]), float)
         return {"cost": exact_cost(self.mdp, table), "optimum": float(self.optimum)}
 
 
