@@ -1,5 +1,6 @@
 import contextlib
 import io
+import sys
 from typing import NamedTuple
 
 import pytest
@@ -16,11 +17,13 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def dpi(tmp_path, monkeypatch):
+def dpi(tmp_path, tmp_path_factory, monkeypatch):
     """Run a command in this process, in an empty directory. A traceback fails the test."""
     from dpi_cli.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
 
     def run(*words):
         out, err = io.StringIO(), io.StringIO()

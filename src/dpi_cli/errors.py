@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+MOST_LISTED = 30
+
 
 class UserError(Exception):
     """The message names the cause and the remedy. It is printed without a traceback."""
@@ -12,5 +14,6 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     """An error that suggests the nearest known name, or lists them all."""
     known = sorted(known)
     nearest = difflib.get_close_matches(name, known, n=1)
-    remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+    listed = ", ".join(known[:MOST_LISTED]) + (f" and {len(known) - MOST_LISTED} more" if known[MOST_LISTED:] else "")
+    remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {listed}."
     return UserError(f"Unknown {kind} '{name}'. {remedy}")

@@ -46,6 +46,7 @@ class Evaluator:
             figures["episode_length"] = float(valid.sum() / costs.size)
             readouts = self._task.readouts(np.asarray(rollouts.next_observations)[valid])
             figures |= {name: float(value) for name, value in readouts.items()}
+            figures |= self._task.simulator_readouts(self._collector)
         if failed := int(rollouts.failed.sum()):
             figures["failed_episodes"] = failed
         return Evaluation(figures, int(rollouts.stepped.sum()))

@@ -64,6 +64,10 @@ class Task(eqx.Module):
         """Figures such as speed that tell real success from a falling cost, over an evaluation's steps."""
         return {}
 
+    def simulator_readouts(self, collector: Collector) -> dict[str, float]:
+        """Figures that only the simulators know, of the episodes that `collector` has just run."""
+        return {}
+
     def exact_metrics(self, policy: Policy) -> dict[str, float] | None:
         """`cost` and any other figures, if they can be computed without running episodes."""
         return None

@@ -45,7 +45,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         values = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
-        raise UserError(describe_broken_yaml(path, error)) from None
+        raise UserError(_describe(path, error)) from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 text, or holds a control character. Save it as plain UTF-8.") from None
     if not isinstance(values, dict) or not values:
@@ -54,10 +54,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
-def describe_broken_yaml(path: str | Path, error: yaml.MarkedYAMLError) -> str:
+def _describe(path: Path, error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "'\\t'" in str(error.problem):
         return f"Broken YAML in {path}, line {line}: YAML allows no tabs. Use spaces."
     began = error.context_mark.line + 1 if error.context_mark else line
+    text = (error.problem_mark.buffer or "") if error.problem_mark else ""
+    for number, content in enumerate(text.splitlines()[began - 1 : line], began):
+        if "\N{NO-BREAK SPACE}" in content:
+            return f"Broken YAML in {path}, line {number}: it has a non-breaking space. Type its spaces again."
     context = f" ({error.context} from line {began})" if began != line else ""
     return f"Broken YAML in {path}, line {line}: {error.problem}{context}. Mend it there."

@@ -76,6 +76,7 @@ class GymSimulator:
         self.environment, self._terminates = environment, terminates
         self._flatten = gym_spaces.observation_reader(environment.observation_space)
         self._native = gym_spaces.action_writer(environment.action_space)
+        self.own_return, self._has_terminated = 0.0, False
         core: Any = environment.unwrapped
         is_mujoco = isinstance(getattr(core, "model", None), mujoco.MjModel) and hasattr(core, "data")
         self.model, self.data = (core.model, core.data) if is_mujoco else (None, None)
@@ -84,6 +85,7 @@ class GymSimulator:
         self._blew_up = mujoco_physics.BlowUpDetector(self.data) if is_mujoco else lambda: False
 
     def reset(self, seed: int) -> Float[np.ndarray, " state"]:
+        self.own_return, self._has_terminated = 0.0, False
         try:
             result = self.environment.reset(seed=seed)
             if not (isinstance(result, tuple) and len(result) == 2):
@@ -96,6 +98,8 @@ class GymSimulator:
         try:
             observation, reward, terminated, truncated, _ = self.environment.step(self._native(action))
             cost = math.nan if self._blew_up() else -float(reward)
+            if not self._has_terminated:
+                self.own_return, self._has_terminated = self.own_return - cost, terminated
             return self._flatten(observation), cost, self._terminates and bool(terminated), bool(truncated)
         except Exception as error:
             raise _fault("step", error) from error
@@ -149,6 +153,11 @@ class GymTask(HostTask):
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         return GymSimulator(_make(self.settings, render_mode="rgb_array"), {})
+
+    def simulator_readouts(self, collector: Any) -> dict[str, float]:
+        """Under a known cost, the environment's own return is still the figure that people compare."""
+        returns = [simulator.own_return for simulator in collector.simulators if math.isfinite(simulator.own_return)]
+        return {"own_return": float(np.mean(returns))} if returns and self.spec.cost is not None else {}
 
     def parameter_names(self) -> tuple[str, ...]:
         return mujoco_physics.PARAMETER_NAMES if self.is_mujoco else ()
