@@ -14,6 +14,7 @@ from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.errors import UserError
 from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.settings.user_code import describe_fault
 
 ActionFunction = Callable[[Float[np.ndarray, "batch state"]], Any]
 
@@ -47,8 +48,8 @@ class CheckedFunction:
             actions = np.asarray(self._function(observations), np.float32)
         except Exception as error:
             raise UserError(
-                f"The expert {self.name} failed on an observation of {spec.observation_size} numbers "
-                f"({describe(error)}). Mend it, or give an expert made for this environment."
+                f"The expert {self.name} failed on an observation of {spec.observation_size} numbers. "
+                f"Mend it, or give an expert made for this environment. {describe_fault(error)}"
             ) from None
         if actions.size != len(observations) * spec.action_size:
             raise UserError(
@@ -78,11 +79,6 @@ class CheckedFunction:
         except UserError as error:
             self.pending = self.pending or error
             return np.full((*np.shape(asked), self.spec.action_size), np.nan, np.float32)
-
-
-def describe(error: Exception) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:200]}"
 
 
 class FunctionExpert(Expert):

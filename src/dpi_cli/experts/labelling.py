@@ -9,15 +9,15 @@ from jaxtyping import Float, PRNGKeyArray
 from dpi_cli.core.branching import ActionValues, Brancher, Visits
 from dpi_cli.core.task import Task, Variant
 from dpi_cli.errors import UserError
-from dpi_cli.experts.fixed import describe
 from dpi_cli.experts.ilqr import TrackingController
 from dpi_cli.experts.loading import LoadedExpert, ValueFunction
 from dpi_cli.policies.latents import LatentSpace
 from dpi_cli.settings.imitation import CostToGoSettings
+from dpi_cli.settings.user_code import describe_fault
 from dpi_cli.tasks.host_task import HostTask
 from dpi_cli.tasks.jax_branching import JaxBrancher
 from dpi_cli.tasks.jax_task import JaxTask
-from dpi_cli.tasks.mujoco_branching import MujocoBrancher, physics_of
+from dpi_cli.tasks.mujoco_branching import MujocoBrancher, is_mujoco
 
 Latents = Float[np.ndarray, "visit latent"]
 
@@ -123,8 +123,8 @@ class _OwnValues:
             return ActionValues(np.asarray_chkfinite(costs, float).reshape(actions.shape[:2]))
         except Exception as error:
             raise UserError(
-                f"The cost-to-go of the expert {self._name} failed ({describe(error)}). "
-                "It must give one finite number for an observation and an action."
+                f"The cost-to-go of the expert {self._name} failed. "
+                f"It must give one finite number for an observation and an action. {describe_fault(error)}"
             ) from None
 
 
@@ -143,7 +143,7 @@ def cost_to_go_labeller(
             )
     if isinstance(task, JaxTask):
         brancher = JaxBrancher(task, variants, loaded.expert, settings.lookahead)
-    elif isinstance(task, HostTask) and physics_of(task.simulator({})) is not None:
+    elif isinstance(task, HostTask) and is_mujoco(task.simulator({})):
         brancher = MujocoBrancher(task, variants, loaded.expert, settings.lookahead)
     else:
         reason = "algo.cost_to_go.source is rollouts" if own else f"the expert {name} has no value function"

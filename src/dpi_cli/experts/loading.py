@@ -1,11 +1,10 @@
 """From `algo.expert` to an expert that fits the task."""
 
-import functools
 import importlib
+import operator
 import os
-import pkgutil
 import runpy
-import sys
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,13 +16,14 @@ from jaxtyping import Float
 from dpi_cli.core.expert import Expert
 from dpi_cli.core.finite import FiniteSpec, TablePolicy
 from dpi_cli.core.task import Task, TaskSpec
-from dpi_cli.errors import UserError
-from dpi_cli.experts.fixed import ActionFunction, CheckedFunction, FunctionExpert, PolicyExpert, describe
+from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.experts.fixed import ActionFunction, CheckedFunction, FunctionExpert, PolicyExpert
 from dpi_cli.experts.ilqr import TrackingController, solve_ilqr
 from dpi_cli.experts.stable_baselines import StableBaselinesModel
 from dpi_cli.numerics.riccati import Quadratic
 from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.storage import load_policy
+from dpi_cli.settings import user_code
 from dpi_cli.settings.expert_source import FORMS, locate_expert
 from dpi_cli.settings.imitation import ImitationSettings
 from dpi_cli.tasks.jax_task import JaxTask
@@ -99,20 +99,24 @@ def _shape(observations: int, actions: int, discrete: bool) -> str:
 def _from_python(text: str) -> tuple[ActionFunction, ValueFunction | None]:
     """`function(observation) -> action`, which may carry `function.cost_to_go(observation, action) -> number`."""
     module, _, name = text.rpartition(":")
-    try:
-        if module.endswith(".py"):
-            sys.path.append(str(Path(module).parent))
-            first, *rest = name.split(".")
-            function = functools.reduce(getattr, rest, runpy.run_path(module)[first])
-        else:
-            function = pkgutil.resolve_name(text)
-    except Exception as error:
-        raise UserError(f"Cannot load the expert {text} ({describe(error)}). Check the name and the module.") from None
+    function = _from_file(Path(module), name) if module.endswith(".py") else user_code.load(text, "algo.expert")
 
     def row_by_row(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *batches: [function(*(row.astype(float) for row in rows)) for rows in zip(*batches, strict=True)]
 
     return row_by_row(function), row_by_row(function.cost_to_go) if hasattr(function, "cost_to_go") else None
+
+
+def _from_file(path: Path, name: str) -> Any:
+    user_code.search_in([path.parent])
+    try:
+        module = types.SimpleNamespace(**runpy.run_path(str(path)))
+    except (Exception, SystemExit) as error:
+        raise UserError(f"Cannot load the expert {path}. {user_code.describe_fault(error)}") from None
+    try:
+        return operator.attrgetter(name)(module)
+    except AttributeError:
+        raise unknown_name(f"name in {path}", name, (item for item in vars(module) if item[0] != "_")) from None
 
 
 def _from_onnx(path: str) -> ActionFunction:
@@ -127,7 +131,7 @@ def _from_onnx(path: str) -> ActionFunction:
     try:
         session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:
-        raise UserError(f"Cannot load the expert {path} ({describe(error)}). Export it again.") from None
+        raise UserError(f"The expert {path} is not an ONNX model that can be run. Export it again. {error}") from None
     if len(session.get_inputs()) != 1:
         raise UserError(
             f"The expert {path} has {len(session.get_inputs())} inputs. Export it with one: the observation."

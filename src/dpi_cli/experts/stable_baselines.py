@@ -10,7 +10,6 @@ from jaxtyping import Float
 
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.errors import UserError
-from dpi_cli.experts.fixed import describe
 from dpi_cli.settings.imitation import NO_NORMALIZER
 
 
@@ -30,7 +29,7 @@ class StableBaselinesModel:
             self._policy = data["policy_class"](*spaces, lambda _: 0.0, **options | data["policy_kwargs"])
             self._policy.load_state_dict(parameters["policy"])
         except Exception as error:
-            raise UserError(f"Cannot load the expert {path} ({describe(error)}). Give a zip from model.save.") from None
+            raise UserError(f"Cannot load the expert {path} ({error!s:.200}). Give a zip from model.save.") from None
         if hasattr(self._policy, "lstm_actor"):
             raise UserError(f"The expert {path} is recurrent. Give one whose action depends on the observation alone.")
         self._shape, wanted = spaces[0].shape, (spec.observation_size, spec.choices)
@@ -82,7 +81,7 @@ def _load_normalizer(path: str, shape: tuple[int, ...]) -> Any:
         normalizer = pickle.loads(Path(path).read_bytes())
         saved_shape, _ = normalizer.observation_space.shape, normalizer.normalize_obs
     except Exception as error:
-        raise UserError(f"Cannot load {path} ({describe(error)}). Give a file from VecNormalize.save.") from None
+        raise UserError(f"Cannot load {path} ({error!s:.200}). Give a file from VecNormalize.save.") from None
     if saved_shape != shape:
         raise UserError(f"{path} is for observations of shape {saved_shape}, not {shape}. Give the expert's own file.")
     return normalizer

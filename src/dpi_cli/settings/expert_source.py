@@ -1,12 +1,10 @@
 """What the text of `algo.expert` names."""
 
-import hashlib
-import importlib.util
-import sys
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dpi_cli.errors import UserError
+from dpi_cli.settings import user_code
 
 BUILT_IN = ("builtin", "lqr", "ilqr")
 FORMS = "builtin, a run directory, module:function, FILE.py:function, FILE.onnx or a Stable-Baselines3 FILE.zip"
@@ -31,7 +29,8 @@ def locate_expert(text: str) -> ExpertSource:
         if module.endswith(".py"):
             file = existing_file("algo.expert", module)
             return ExpertSource("python", f"{file}:{function}", file)
-        return ExpertSource("python", text, _module_file(module))
+        user_code.import_module(module, "algo.expert")
+        return ExpertSource("python", text, next(iter(user_code.sources([module]).values()), None))
     if path.is_dir():
         path /= "policy.safetensors"
     if path.suffix.lower() not in KINDS:
@@ -45,19 +44,3 @@ def existing_file(setting: str, text: str) -> Path:
     if not path.is_file():
         raise UserError(f"{setting} names {path}, and there is no such file. Check the path.")
     return path
-
-
-def digest_files(*paths: Path | None) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path)).hexdigest()[:16]
-
-
-def _module_file(module: str) -> Path | None:
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        found = importlib.util.find_spec(module)
-    except (ImportError, ValueError):
-        found = None
-    if found is None:
-        raise UserError(f"algo.expert names the module '{module}', which cannot be found. Give FILE.py:function.")
-    return Path(found.origin) if found.has_location and found.origin else None

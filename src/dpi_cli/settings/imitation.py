@@ -1,5 +1,6 @@
 """Settings of the algorithms that learn from a fixed expert."""
 
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
 import msgspec
@@ -19,7 +20,7 @@ from dpi_cli.settings.base import (
     Widths,
     about,
 )
-from dpi_cli.settings.expert_source import FORMS, digest_files, existing_file, locate_expert
+from dpi_cli.settings.expert_source import FORMS, existing_file, locate_expert
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
 NO_NORMALIZER = "none"
@@ -56,8 +57,6 @@ class ImitationSettings(AlgoSettings, frozen=True, kw_only=True):
     normalizer: Annotated[
         str | None, about("A Stable-Baselines3 expert's VecNormalize file, or `none` if it was trained without.")
     ] = None
-    expert_digest: str = ""
-    """Of the expert's files, so that a run is never continued with another expert."""
     episodes: Annotated[Repeats, about("Episodes in a round, for each training variant (m0).")] = 5
     growth: Annotated[float, Meta(ge=0, le=3), about("Round n has episodes x n^growth episodes (r).")] = 0.0
     warm_start: Annotated[bool, about("The expert acts throughout the first round.")] = True
@@ -76,13 +75,17 @@ class ImitationSettings(AlgoSettings, frozen=True, kw_only=True):
     memory: Annotated[Count, about("Labels that are kept. Past this, a uniform sample of all rounds is.")] = 50_000
 
     def resolved(self) -> Self:
-        source, normalizer, statistics = locate_expert(self.expert), self.normalizer, None
+        source, normalizer = locate_expert(self.expert), self.normalizer
         if normalizer is not None and source.kind != "stable_baselines":
             raise UserError("algo.normalizer belongs to a Stable-Baselines3 expert. Drop it, or name a FILE.zip.")
         if normalizer not in (None, NO_NORMALIZER):
-            normalizer = str(statistics := existing_file("algo.normalizer", normalizer))
-        digest = digest_files(source.file, statistics) if source.file else ""
-        return msgspec.structs.replace(self, expert=source.text, normalizer=normalizer, expert_digest=digest)
+            normalizer = str(existing_file("algo.normalizer", normalizer))
+        return msgspec.structs.replace(self, expert=source.text, normalizer=normalizer)
+
+    def input_files(self) -> dict[str, Path]:
+        statistics = None if self.normalizer in (None, NO_NORMALIZER) else Path(self.normalizer)
+        files = {"expert": locate_expert(self.expert).file, "normalizer": statistics}
+        return super().input_files() | {name: path for name, path in files.items() if path}
 
 
 class DaggerSettings(ImitationSettings, frozen=True, kw_only=True):

@@ -30,9 +30,9 @@ class StartSettings(Settings, frozen=True, kw_only=True):
 
     def resolved(self) -> Self:
         with in_terms_of_start():
-            expert = self.as_expert().resolved()
+            expert = self.as_expert().pinned()
         return msgspec.structs.replace(
-            self, policy=expert.expert, normalizer=expert.normalizer, digest=expert.expert_digest
+            self, policy=expert.expert, normalizer=expert.normalizer, digest="".join(expert.inputs.values())
         )
 
 

@@ -22,17 +22,14 @@ DEFAULT_SECONDS = 0.6
 FALLBACK_LOOKAHEAD = 20
 
 
-def physics_of(simulator: Simulator) -> Any:
-    """Whatever holds the simulator's MuJoCo `model` and `data`, or None."""
-    unwrapped = getattr(getattr(simulator, "environment", None), "unwrapped", None)
-    holders = (holder for holder in (simulator, unwrapped) if isinstance(getattr(holder, "data", None), mujoco.MjData))
-    return next((holder for holder in holders if isinstance(getattr(holder, "model", None), mujoco.MjModel)), None)
+def is_mujoco(simulator: Simulator) -> bool:
+    """Whether it exposes MuJoCo's `model` and `data`."""
+    return isinstance(getattr(simulator, "data", None), mujoco.MjData)
 
 
-def copy_state(source: Simulator, destination: Simulator) -> None:
+def copy_state(source: Any, destination: Any) -> None:
     """All of MuJoCo's data: the solver's warm start too, and the derived quantities that rewards read."""
-    physics = physics_of(destination)
-    mujoco.mj_copyData(physics.data, physics.model, physics_of(source).data)
+    mujoco.mj_copyData(destination.data, destination.model, source.data)
 
 
 class MujocoBrancher:
