@@ -9,6 +9,6 @@ job: null
 hydra:
   output_subdir: null
   sweep:
-    # A hidden directory under out=. It comes as a variable so that no character of the path needs quoting.
-    dir: ${oc.env:DPI_SWEEP_BOARD}
+    # Hydra writes nothing here: each job knows its own directory.
+    dir: .
     subdir: ""

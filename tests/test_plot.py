@@ -48,6 +48,7 @@ def test_pictures(dpi, suffix, start):
         "\ufeffSteps , Cost\r\n10000, 2\r\n\r\n0, 1234.5\r\n,\r\n",
         "Their results\n\nsteps;cost\n0;1.234,5\n10.000;2\n",
         'step\tvalue\n0\t"1,234.5"\n5\t\n10,000\t2.0\n',
+        "label,steps,cost\nSAC,0,1234.5\nsac.,10000,2\nTotal,10000,1236.5\n",
         "Wall time,Step,Value\n1.7e9,0,1234.5\n1.8e9,1e4,2\n",
         "seed,steps,cost\n0,0,1234\n1,0,1235\n0,10000,1\n1,10000,3\n",
     ],

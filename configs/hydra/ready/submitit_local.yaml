@@ -1,4 +1,3 @@
 # @package hydra
 launcher:
-  submitit_folder: ${hydra.sweep.dir}/submitit
   timeout_min: 525600  # a year: this machine has no queue to be fair to

@@ -1,6 +1,5 @@
 # @package hydra
 launcher:
-  submitit_folder: ${hydra.sweep.dir}/submitit
   name: dpi
   cpus_per_task: 1
   mem_gb: 4

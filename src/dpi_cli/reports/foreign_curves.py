@@ -5,6 +5,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -91,13 +92,15 @@ def _panels(sheet: Sheet, default_label: str, axis: str, metrics: Sequence[str])
     numbers = read_numbers(columns, whole=[axis != "seconds", False, False, True], delimiter=sheet.delimiter)
 
     curves = collections.defaultdict(lambda: collections.defaultdict(dict))
+    spellings: dict[str, str] = {}
     texts = zip(*(sheet.column(name) for name in TEXT_COLUMNS), strict=True)
     for (task, label, metric, seed), (where, *point) in zip(texts, zip(*numbers, strict=True), strict=True):
-        if math.isnan(point[0]):
-            continue  # a row without an evaluation
+        if math.isnan(point[0]) or "total" in (_plain(label.text), _plain(seed.text)):
+            continue  # a row without an evaluation, or a spreadsheet's sums
         if math.isnan(where):
             raise UserError(f"line {task.line} has a score and no {axis}. Fill it in, or delete the line.")
-        kind = (task.text, metric.text or candidates.get(score, ""), label.text or default_label)
+        name = spellings.setdefault(_plain(label.text), label.text)
+        kind = (task.text, metric.text or candidates.get(score, ""), name or default_label)
         if curves[kind][seed.text].setdefault(where, point)[0] != point[0]:
             raise UserError(f"line {task.line} is a second score at {where:g} {axis}. Add a seed or a label column.")
     if not curves:
@@ -108,6 +111,11 @@ def _panels(sheet: Sheet, default_label: str, axis: str, metrics: Sequence[str])
         tables = [np.array([[where, *point] for where, point in sorted(points.items())]).T for points in seeds.values()]
         panels[task, metric].append(_curve(label, tables))
     return [Panel(task, axis, metric, found) for (task, metric), found in panels.items()]
+
+
+def _plain(label: str) -> str:
+    """Spellings that a person would take for the same label."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 def _curve(label: str, tables: Sequence[np.ndarray]) -> Curve:

@@ -20,7 +20,7 @@ HEAD = """<!DOCTYPE html>
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 76rem; margin: auto; padding: 1rem; }
 h2 { font-size: 1.15rem; margin-top: 2.5rem; overflow-wrap: anywhere; }
 .table { overflow-x: auto; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .6rem; border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap; }
 tr > :nth-child(2) { text-align: left; white-space: normal; min-width: 12rem; }
 .note { color: #8a4b00; margin: .3rem 0; }

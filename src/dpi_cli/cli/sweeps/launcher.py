@@ -33,7 +33,6 @@ KINDS = {
 }
 IDLE_SECONDS = 10
 """An idle joblib worker ends after this long, which matters if the sweep's own process is killed outright."""
-BOARD_VARIABLE = "DPI_SWEEP_BOARD"
 
 
 class WorkerDied(Exception):
@@ -92,12 +91,13 @@ class Launcher:
 
     def launch(self, jobs: Sequence[int], board: Board) -> None:
         """Return when all have ended, or raise `WorkerDied` when none is left running."""
-        os.environ[BOARD_VARIABLE] = str(board.path)
-        launcher = Plugins.instance().instantiate_launcher(
+        launcher: Any = Plugins.instance().instantiate_launcher(
             hydra_context=HydraContext(self._loader, Callbacks(self._config)),
             task_function=Worker(board, Surroundings(), self.local, self._submitit),
             config=self._config,
         )
+        if self._submitit:  # Set here, where no character of the path is taken for Hydra's syntax.
+            launcher.params["submitit_folder"] = str(_folder(board))
         try:
             for result in launcher.launch([[f"job={job}"] for job in jobs], initial_job_idx=jobs[0]):
                 _ = result.return_value  # raises what the worker could not post, such as a full disk
@@ -107,7 +107,7 @@ class Launcher:
             if not self._submitit:
                 raise
             if not self.submitted(board):
-                cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+                cause = str(error).strip().partition("\n")[0].rstrip(".?")
                 raise UserError(f"Slurm took no job: {cause}. Check hydra.launcher.*, or try joblib.") from None
             self.wait(board)
             raise WorkerDied(f"its process was killed or crashed (logs in {board.path / 'submitit'})") from None

@@ -81,8 +81,9 @@ class SweepView:
             self.ended[job] = state
             if job in self._tasks:
                 self._bars.remove_task(self._tasks.pop(job))
-            if state.status != "interrupted" or state.message:
-                self.say(f"[{len(self.ended)}/{len(self._jobs)}] {label}: {state.status}, {state.message}")
+            if state.status != "interrupted" or state.share_done:
+                news = f"{state.status}, {state.message}".removesuffix(", ")
+                self.say(f"[{len(self.ended)}/{len(self._jobs)}] {label}: {news}")
             for notice in state.notices:
                 self.say(f"  {notice}")
             return

@@ -1,9 +1,11 @@
 """What runs in a sweep's workers, which may be the sweep's own process or lie on another machine."""
 
 import dataclasses
+import functools
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -26,6 +28,7 @@ MOST_COMPILED = 50
 """A worker keeps the compiled code of this many different settings, so that a long sweep's memory is bounded."""
 
 _compiled: set[str] = set()
+_busy = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +37,11 @@ class Surroundings:
 
     directory: Path = dataclasses.field(default_factory=Path.cwd)
     import_path: Sequence[str] = dataclasses.field(default_factory=lambda: list(sys.path))
+    process: int = dataclasses.field(default_factory=os.getpid)
 
     def enter(self) -> None:
+        if os.getppid() == self.process:
+            _end_with_parent(self.process)
         os.chdir(self.directory)
         search_in(self.import_path)
 
@@ -78,7 +84,7 @@ class Worker:
     def __call__(self, config: Any) -> None:
         job, board = int(config.job), self.board
         # Submitit's own handler requeues the job and exits, so it waits until the checkpoint is written.
-        with postponed(signal.SIGUSR2 if self.submitit else None) as preemption:
+        with _busy, postponed(signal.SIGUSR2 if self.submitit else None) as preemption:
             board.post(job, JobState("running"))
             state = JobState("interrupted") if self.should_stop() else self._train(job, preemption)
             if preemption.signal is not None and state.status == "interrupted":
@@ -127,6 +133,19 @@ class _Poster(Observer):
 
     def should_stop(self) -> bool:
         return self._preemption.signal is not None or self._worker.should_stop()
+
+
+@functools.cache
+def _end_with_parent(parent: int) -> None:
+    """A joblib worker whose parent was killed outright would otherwise wait for it for ever."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(POST_SECONDS)
+        with _busy:
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _apart_from_seed(settings: RunSettings) -> str:
