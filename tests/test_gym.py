@@ -3,10 +3,12 @@ import json
 import numpy as np
 import pytest
 import user_envs
+from gymnasium import spaces
 from robots import REINFORCE, SLIDER, assert_refused, write_files
 from support import settings_for, timeless_rows
 
 from dpi_cli import api
+from dpi_cli.tasks import gym_spaces
 
 
 def task_for(*words):
@@ -18,6 +20,11 @@ def test_wrappers_apply_and_nested_observations_are_flattened_under_their_names(
     start = task_for(*SLIDER).simulator({}).reset(3)[0]
     observed = dict(zip(task.spec.observation_names, task.simulator({}).reset(3), strict=True))
     assert observed == {"x.0": 2 * start, "rest.0.0": 0, "rest.0.1": 1, "rest.1.0": 3, "rest.1.1": 4}
+
+
+def test_an_action_at_its_limit_lies_within_a_float64_space():
+    space = spaces.Box(-0.1, 0.1, (1, 2), np.float64)
+    assert space.contains(gym_spaces.action_writer(space)(gym_spaces.action_limits(space)[1]))
 
 
 def test_discrete_actions_are_learned_by_default(dpi):

@@ -37,11 +37,12 @@ def as_text(result: Robustness, sign: int) -> str:
     for grid in result.grids:
         across, *down = grid.axes
         labels = [down[0].describe(value) for value in down[0].values] if down else [""]
-        width = max(map(len, labels))
+        headings = [across.describe(value) for value in across.values]
+        width, cell = max(map(len, labels)), max(14, *map(len, headings)) + 2
         lines += [f"Mean {quantity}, and the share of episodes that failed, by {' and '.join(map(_title, grid.axes))}:"]
-        lines += [" " * width + "".join(f"{across.describe(value):>16}" for value in across.values)]
+        lines += [" " * width + "".join(f"{heading:>{cell}}" for heading in headings)]
         for label, means, rates in zip(labels, *_cells(result, grid), strict=True):
-            cells = (f"{_number(sign * mean):>11}{rate:>5.0%}" for mean, rate in zip(means, rates, strict=True))
+            cells = (f"{_number(sign * mean):>{cell - 5}}{rate:>5.0%}" for mean, rate in zip(means, rates, strict=True))
             lines += [f"{label:<{width}}{''.join(cells)}"]
         lines += [""]
     nominal, idle = mean_cost(result.nominal), mean_cost(result.idle)

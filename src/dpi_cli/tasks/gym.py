@@ -97,7 +97,7 @@ class GymSimulator:
     def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
         try:
             observation, reward, terminated, truncated, _ = self.environment.step(self._native(action))
-            cost = math.nan if self._blew_up() else -float(reward)
+            cost = math.nan if self._blew_up() else -float(reward.item() if isinstance(reward, np.ndarray) else reward)
             if not self._has_terminated:
                 self.own_return, self._has_terminated = self.own_return - cost, terminated
             return self._flatten(observation), cost, self._terminates and bool(terminated), bool(truncated)

@@ -64,5 +64,8 @@ def action_limits(space: spaces.Space) -> tuple[Float[np.ndarray, " action"], Fl
 def action_writer(space: spaces.Space) -> Callable[[Float[np.ndarray, " action"]], Any]:
     if isinstance(space, spaces.Discrete):
         return lambda action: int(action[0])
-    shape = space.shape
-    return lambda action: action.reshape(shape)
+    assert isinstance(space, spaces.Box)
+    if space.dtype == np.float32:
+        return lambda action: action.reshape(space.shape)
+    # A limit rounded to float32 can lie just outside the space.
+    return lambda action: action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)

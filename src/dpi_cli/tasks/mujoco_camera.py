@@ -16,6 +16,7 @@ from dpi_cli.errors import UserError, unknown_name
 
 Picture = UInt8[np.ndarray, "height width 3"]
 
+TRANSLATING_JOINTS = (mujoco.mjtJoint.mjJNT_FREE.value, mujoco.mjtJoint.mjJNT_SLIDE.value)
 MOST_GEOMS = 10_000
 SHADOW_PIXELS = 1024
 """MuJoCo's default of 4096 takes most of a frame's time when OpenGL runs on the CPU."""
@@ -38,19 +39,21 @@ def _graphics_context(width: int, height: int) -> Any:
 def _no_graphics() -> UserError:
     if backend := os.environ.get("MUJOCO_GL"):
         return UserError(f"Cannot start OpenGL with MUJOCO_GL={backend}. Unset it, and dpi renders without a display.")
-    return UserError("Rendering MuJoCo needs OpenGL. On Debian or Ubuntu: apt-get install libegl1 libgl1-mesa-dri")
+    return UserError(
+        "Rendering MuJoCo needs OpenGL. On Debian or Ubuntu: apt-get install libegl1 libgl1 libgl1-mesa-dri"
+    )
 
 
 def _viewpoint(model: Any, name: str | None) -> Any:
-    """The named camera, the model's `track`, or one that follows the first body that moves."""
+    """The named camera, the model's `track`, or one that follows the first body that can travel."""
     camera, names = mujoco.MjvCamera(), [model.camera(index).name for index in range(model.ncam)]
     mujoco.mjv_defaultFreeCamera(model, camera)
     if name is not None and name not in names:
         raise unknown_name("camera", name, names) if names else UserError("This model has no cameras. Drop --camera.")
     if name is not None or "track" in names:
         camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, names.index(name or "track")
-    elif model.njnt:
-        camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, model.jnt_bodyid[0]
+    elif len(travelling := model.jnt_bodyid[np.isin(model.jnt_type, TRANSLATING_JOINTS)]):
+        camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, travelling[0]
     return camera
 
 
