@@ -2,7 +2,7 @@
 
 import pkgutil
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
@@ -44,6 +44,15 @@ class GymSettings(CostedSettings, frozen=True, kw_only=True):
     def terminates(self) -> bool:
         return self.cost is None if self.terminate is None else self.terminate
 
+    def resolved(self) -> Self:
+        model = {"xml_file": str(path.absolute())} if (path := self._model_file()) else {}
+        return msgspec.structs.replace(super().resolved(), kwargs=self.kwargs | model)
+
+    def _model_file(self) -> Path | None:
+        """Gymnasium's MuJoCo environments take a user's model as `xml_file`."""
+        path = Path(str(self.kwargs.get("xml_file", ""))).expanduser()
+        return path if path.is_file() else None
+
     def input_files(self) -> dict[str, Path]:
         names = [self.id, *(wrapper if isinstance(wrapper, str) else wrapper.name for wrapper in self.wrappers)]
         modules = [name.rpartition(":")[0] for name in names if ":" in name]
@@ -51,8 +60,8 @@ class GymSettings(CostedSettings, frozen=True, kw_only=True):
             user_code.import_module(module, "env.id" if self.id.startswith(f"{module}:") else "env.wrappers")
         if ":" in self.id:
             modules += pkgutil.resolve_name("dpi_cli.tasks.gym_registry:defining_modules")(self.id.rpartition(":")[2])
-        model = Path(str(self.kwargs.get("xml_file", ""))).expanduser()
-        return super().input_files() | user_code.sources(modules) | (model_files(model) if model.is_file() else {})
+        model = self._model_file()
+        return super().input_files() | user_code.sources(modules) | (model_files(model) if model else {})
 
     def default_algorithm(self) -> str:
         return "trpo_gae"

@@ -32,7 +32,15 @@ def run(arguments: argparse.Namespace) -> int:
 
     composer = Composer(directories)
     environment = composer.environment(overrides)
-    whole = composer.settings(overrides) if any(key.split(".")[0] != "env" for key, _ in overrides) else None
+    try:
+        environment.require_trainable()
+    except UserError:
+        whole, notes = (
+            None,
+            ["There is no cost yet. Write one over the names above, and give it as env.cost=FILE.yaml."],
+        )
+    else:
+        whole, notes = composer.settings(overrides), []
 
     from dpi_cli.inspection.probe import probe
 
@@ -41,11 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         whole.algo.build(task.spec)
     findings = probe(task)
     print(environment.label(), *_describe(task, findings), sep="\n")
-    notes = list(findings.notes if findings else ())
-    try:
-        environment.require_trainable()
-    except UserError:
-        notes.append("There is no cost yet. Write one over the names above, and give it as env.cost=FILE.yaml.")
+    notes += findings.notes if findings else []
     for note in notes:
         print(f"Note: {note}")
     faults = findings.faults if findings else []
