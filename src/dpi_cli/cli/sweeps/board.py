@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import shutil
 import tempfile
 import time
@@ -47,10 +48,10 @@ class Board:
             self.path.parent.rmdir()
 
     def assign(self, job: int, settings: RunSettings) -> None:
-        (self.path / f"{job}.json").write_bytes(msgspec.json.encode(settings.to_dict()))
+        (self.path / f"{job}.json").write_text(json.dumps(settings.to_dict()))  # msgspec would turn inf into null
 
     def assignment(self, job: int) -> dict[str, Any]:
-        return msgspec.json.decode((self.path / f"{job}.json").read_bytes())
+        return json.loads((self.path / f"{job}.json").read_text())
 
     def log_path(self, job: int) -> Path:
         return self.path / f"{job}.log"
