@@ -24,7 +24,7 @@ from dpi_cli.policies.stochastic import Gaussian, GaussianPolicy
 from dpi_cli.settings.ilqg import IlqgSettings
 from dpi_cli.updates.natural_gradient import improve_policy
 
-STATISTICS_RATE = 0.1
+STATISTICS_RATE = 0.2
 GRADIENT_LIMIT = 3.0
 """No state's gradient may exceed this many times the mean: contacts make outliers."""
 
@@ -109,7 +109,7 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
             policy,
             observations,
             usable,
-            expert.kl if settings.update == "imitation" else disadvantages,
+            (lambda learner: learner.kl(expert)) if settings.update == "imitation" else disadvantages,
             settings.policy_kl * (settings.final_policy_kl / settings.policy_kl) ** progress,
             settings.natural_gradient,
         )

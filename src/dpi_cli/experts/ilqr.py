@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from dpi_cli.core.policy import Policy
-from dpi_cli.numerics.arrays import AnyArray, select
+from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.numerics.riccati import Quadratic, Solution, Stage, backward_pass
 from dpi_cli.tasks.jax_task import JaxTask
 
 ITERATIONS = 60
-STEP_SIZES = (1.0, 0.5, 0.25, 0.1, 0.03, 0.01)
+STEP_SIZE = 0.25
 UNDAMPED = 1e6
 """A temperature at which the Riccati pass's KL term vanishes beside the cost."""
 
@@ -43,7 +43,6 @@ class TrackingController(Policy):
 class _Plan(NamedTuple):
     observations: Float[Array, "time state"]
     actions: Float[Array, "time action"]
-    cost: Float[Array, ""]
 
 
 @eqx.filter_jit
@@ -53,36 +52,33 @@ def solve_ilqr(task: JaxTask) -> TrackingController:
     assert cost is not None
     states, actions, horizon = spec.observation_size, spec.action_size, spec.horizon
 
-    def expand(observation: Float[Array, " state"], action: Float[Array, " action"]) -> Stage:
+    def expand(observation: Array, action: Array, planned_next: Array) -> Stage:
+        reached = task.predict(observation, action)
         transition = jnp.hstack(jax.jacfwd(task.predict, (0, 1))(observation, action))
         to_arguments = jnp.vstack([transition, jnp.eye(actions, states + actions, states)])
-        gradient, hessian = cost.expand(task.predict(observation, action), action)
-        return Stage(transition, jnp.zeros(states), gradient @ to_arguments, to_arguments.T @ hessian @ to_arguments)
+        gradient, hessian = cost.expand(reached, action)
+        return Stage(
+            transition, reached - planned_next, gradient @ to_arguments, to_arguments.T @ hessian @ to_arguments
+        )
 
-    def solve(plan: _Plan) -> Solution:
-        return backward_pass(jax.vmap(expand)(plan.observations, plan.actions), jnp.ones(actions), UNDAMPED)
-
-    def follow(plan: _Plan, solution: Solution, step_size: Float[Array, ""]) -> _Plan:
-        def step(observation: Array, planned: tuple[Array, ...]) -> tuple[Array, _Plan]:
-            reference, action, feedback, feedforward = planned
-            action += step_size * feedforward + feedback @ (observation - reference)
-            action = jnp.clip(action, spec.action_low, spec.action_high)
-            reached = task.predict(observation, action)
-            return reached, _Plan(observation, action, cost(reached, action))
-
-        planned = (plan.observations, plan.actions, solution.feedback, solution.feedforward)
-        flown = jax.lax.scan(step, jnp.zeros(states), planned)[1]
-        return flown._replace(cost=jnp.nan_to_num(flown.cost.sum(), nan=jnp.inf))
+    def solve(plan: _Plan) -> tuple[Stage, Solution]:
+        stages = jax.vmap(expand)(plan.observations, plan.actions, jnp.roll(plan.observations, -1, 0))
+        return stages, backward_pass(stages, jnp.ones(actions), UNDAMPED)
 
     def improve(_: Any, plan: _Plan) -> _Plan:
-        trials = jax.vmap(follow, (None, None, 0))(plan, solve(plan), jnp.array(STEP_SIZES))
-        best = jax.tree.map(lambda values: values[jnp.argmin(trials.cost)], trials)
-        return select(best.cost < plan.cost, best, plan)
+        def step(offset: Array, stage_and_expert: tuple[Stage, Solution]) -> tuple[Array, _Plan]:
+            stage, expert = stage_and_expert
+            change = expert.feedforward + expert.feedback @ offset
+            return stage.transition @ jnp.concatenate([offset, change]) + stage.drift, _Plan(offset, change)
 
-    # The first plan is to sit at the target. It may not be flyable, but its feedback gives a plan that is.
-    plan = _Plan(jnp.zeros((horizon, states)), jnp.zeros((horizon, actions)), jnp.float32(jnp.inf))
-    plan = jax.lax.fori_loop(0, ITERATIONS, improve, plan)
-    solution = solve(plan)
+        changes = jax.lax.scan(step, jnp.zeros(states), solve(plan))[1]
+        return jax.tree.map(lambda planned, change: planned + STEP_SIZE * change, plan, changes)
+
+    # Multiple shooting: the first plan sits at the target, and is made flyable step by step. Flying each plan
+    # instead ends, on the funnel, in a local optimum that tumbles.
+    at_target = _Plan(jnp.zeros((horizon, states)), jnp.zeros((horizon, actions)))
+    plan = jax.lax.fori_loop(0, ITERATIONS, improve, at_target)
+    _, solution = solve(plan)
     return TrackingController(
         plan.observations, plan.actions, solution.feedback, solution.cost_to_go, spec.action_low, spec.action_high
     )

@@ -82,14 +82,12 @@ def solve_expert(
     states, unit = stages.drift.shape[-1], cost_scale(stages, valid)
 
     def solve(multiplier: Float[Array, ""]) -> tuple[Float[Array, ""], Advice]:
-        solution = jax.vmap(lambda stages: backward_pass(stages, noise, 1 / (multiplier * unit), discount))(stages)
+        temperature = jnp.where(target_kl > 0, 1 / (multiplier * unit), 0)
+        solution = jax.vmap(lambda stages: backward_pass(stages, noise, temperature, discount))(stages)
         gradient, hessian = solution.cost_to_go
         disadvantage = Quadratic(gradient[..., states:], hessian[..., states:, states:])
         variance = jnp.diagonal(solution.covariance, axis1=-2, axis2=-1)
         return masked_mean(solution.kl, valid), Advice(disadvantage, solution.feedforward, variance)
 
-    if target_kl == 0:
-        kl, advice = solve(jnp.float32(jnp.inf))
-        return Search(jnp.float32(jnp.inf), kl, advice, jnp.isfinite(kl), jnp.int32(1))
     search = search_multiplier(solve, target_kl, warm_start / unit)
-    return search._replace(multiplier=search.multiplier * unit)
+    return search._replace(multiplier=jnp.where(target_kl > 0, search.multiplier * unit, jnp.inf))

@@ -90,13 +90,12 @@ class GaussianPolicy(StochasticPolicy):
     """Gaussian noise on the latent, with a learned deviation that does not depend on the state."""
 
     log_extra_noise: Float[Array, " latent"]
-    least_noise: float = eqx.field(static=True)
+    least_noise: Float[Array, ""]
 
     @classmethod
     def around(cls, controller: Controller, noise: float, least_noise: float = 0.0) -> Self:
-        return cls(
-            controller, jnp.full(len(controller.actuator.low), math.log(noise - least_noise), float), least_noise
-        )
+        log_extra_noise = jnp.log(jnp.zeros_like(controller.actuator.low) + noise - least_noise)
+        return cls(controller, log_extra_noise, jnp.float32(least_noise))
 
     @property
     def deviation(self) -> Float[Array, " latent"]:

@@ -21,7 +21,7 @@ from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
 class LinearModelSettings(Settings, frozen=True, kw_only=True):
     batches: Annotated[Repeats, about("The newest batches that the fit uses.")] = 3
-    pooling: Annotated[Positive, about("Width, in time steps, of the kernel that pools neighbouring steps.")] = 1.0
+    prior_strength: Annotated[Positive, about("How many samples the one fit to all time steps is worth.")] = 0.03
 
 
 class NetworkModelSettings(Settings, frozen=True, kw_only=True):

@@ -32,7 +32,8 @@ TRIM_CONTROLS = np.array([0.006515, 0.001629, 0.009367, 0.400125])
 TRIM_ROLL = 0.058137
 FUNNEL_RADIUS = 5.0
 FUNNEL_RATE = 2 * math.pi / 5
-LARGEST_CHANGE = 0.25
+LARGEST_CHANGE = 0.5
+"""The model has no limit on the action. This one is loose enough that the optimal flights never reach it."""
 
 CONTROLS = ("aileron", "elevator", "rudder", "collective")
 ERRORS = ("velocity", "position", "rate", "attitude")

@@ -16,6 +16,8 @@ Scalar = Float[Array, ""]
 Flat = Float[Array, " parameter"]
 PolicyType = TypeVar("PolicyType", bound=StochasticPolicy)
 
+AIM = 0.9
+"""The share of the trust region that a step aims for, so that it is seldom cut for a slight overshoot."""
 BACKTRACK = 0.75
 MOST_BACKTRACKS = 25
 
@@ -61,7 +63,7 @@ def natural_gradient_update(
         direction, _ = jax.scipy.sparse.linalg.cg(
             lambda vector: fisher(vector) + settings.damping * vector, gradient, maxiter=settings.cg_steps
         )
-        step = direction * jnp.sqrt(2 * radius / settings.steps / (direction @ gradient))  # equation 16
+        step = direction * jnp.sqrt(2 * AIM * radius / settings.steps / (direction @ gradient))  # equation 16
         # k steps of size beta / k can add up to k beta, so each is held to its share of the distance from the start.
         point, after = _line_search(flat_score, point, before, step, radius * number / settings.steps)
         return point, (before, after)
