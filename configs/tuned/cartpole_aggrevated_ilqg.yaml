@@ -1,4 +1,14 @@
 # @package _global_
-steps: 30000
+steps: 24000
+eval: {every: 600}
 algo:
   model: linear
+  hindsight: false
+  episodes: 3
+  discount: 0.99
+  expert_kl: 1.0
+  policy_kl: 0.3
+  final_policy_kl: 0.003
+  anneal_iterations: 60
+  fit_within:
+    angle: [-0.6, 0.6]

@@ -20,14 +20,14 @@ from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
 
 class LinearModelSettings(Settings, frozen=True, kw_only=True):
-    batches: Annotated[Repeats, about("The newest batches that the fit uses.")] = 3
-    prior_strength: Annotated[Positive, about("How many samples the one fit to all time steps is worth.")] = 0.03
+    batches: Annotated[Repeats, about("The newest batches that the fit uses.")] = 2
+    prior_strength: Annotated[Positive, about("How many samples the one fit to all time steps is worth.")] = 0.5
 
 
 class NetworkModelSettings(Settings, frozen=True, kw_only=True):
     hidden: Annotated[Widths, about("Widths of the hidden layers.")] = (128, 128, 128)
-    updates: Annotated[Repeats, about("Adam steps in each iteration.")] = 200
-    batch_size: Annotated[Repeats, about("Transitions in each Adam step.")] = 256
+    updates: Annotated[Repeats, about("Adam steps in each iteration.")] = 100
+    batch_size: Annotated[Repeats, about("Transitions in each Adam step.")] = 128
     learning_rate: Annotated[Positive, about("Adam's step size.")] = 2e-3
     memory: Annotated[Count, about("The newest transitions that are kept.")] = 50_000
 
@@ -68,6 +68,8 @@ class IlqgSettings(AlgoSettings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.least_noise >= self.noise:
             raise ValueError(f"algo.noise ({self.noise}) must be above algo.least_noise ({self.least_noise})")
+        if self.model == "linear" and self.episodes < 2:
+            raise ValueError("the linear model compares episodes, so algo.episodes must be 2 or more")
         if self.update == "imitation" and self.expert_kl == 0:
             raise ValueError("with expert_kl=0 the expert is the policy itself, so raise it or drop update=imitation")
 
