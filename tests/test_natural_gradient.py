@@ -54,7 +54,7 @@ def pushed(policy, observations, pushes):
 def test_k_steps_stay_inside_one_trust_region(scale):
     _, report, kl = pushed(random_policy(), OBSERVATIONS, np.full((40, 2), scale, np.float32))
     assert 0.025 < kl <= 0.05 * (1 + 1e-4)
-    assert report.distance == pytest.approx(kl, rel=1e-4) and report.improvement > 0
+    assert float(report.distance) == pytest.approx(float(kl), rel=1e-4) and report.improvement > 0
 
 
 def test_a_singular_fisher_matrix_still_gives_a_finite_step():
