@@ -70,14 +70,14 @@ class ValueAggregation(Algorithm[AggregationState]):
     def sampler(self, task: Task, variants: Sequence[Variant]) -> ExpertSampler:
         settings, loaded = self.settings, load_expert(self.settings, task)
         if isinstance(settings, DaggerSettings):
-            labeller = Labeller(self.space, self.spec.horizon)
+            labeller = Labeller(self.space)
         else:
             labeller = cost_to_go_labeller(settings.expert, loaded, task, variants, settings.cost_to_go)
         return ExpertSampler(settings, task, variants, loaded.expert, labeller)
 
     def init(self, variants: int, key: PRNGKeyArray) -> AggregationState:
         settings, sizes = self.settings, (self.spec.observation_size, self.space.size)
-        controller = host_copy(eqx.filter_jit(Controller.random)(self.spec, settings.hidden, "clip", key))
+        controller = host_copy(eqx.filter_jit(Controller.random)(self.spec, settings.hidden, "clip", key, "silu"))
         network = controller.network
         np.asarray(network.weights[0])[self.seen == 0] = 0  # their features are zero in training, so they stay so
         if settings.initial_action is not None:

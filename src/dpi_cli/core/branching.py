@@ -23,6 +23,9 @@ class Visits(NamedTuple):
     def observations(self) -> Float[np.ndarray, "visit state"]:
         return np.asarray(self.rollouts.observations)[self.variants, self.lanes, self.times]
 
+    def take(self, rows: np.ndarray) -> "Visits":
+        return self._replace(variants=self.variants[rows], lanes=self.lanes[rows], times=self.times[rows])
+
 
 class ActionValues(NamedTuple):
     costs: Float[np.ndarray, "visit probe"]

@@ -7,10 +7,13 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from dpi_cli.core.branching import ActionValues, Brancher, Visits
+from dpi_cli.core.keys import host_generator
+from dpi_cli.core.labels import Labels
 from dpi_cli.core.task import Task, Variant
 from dpi_cli.errors import UserError
 from dpi_cli.experts.ilqr import TrackingController
 from dpi_cli.experts.loading import LoadedExpert, ValueFunction
+from dpi_cli.experts.parabolas import Latents, fit_parabolas, regress_parabolas
 from dpi_cli.policies.latents import LatentSpace
 from dpi_cli.settings.imitation import CostToGoSettings
 from dpi_cli.settings.user_code import describe_fault
@@ -18,8 +21,6 @@ from dpi_cli.tasks.host_task import HostTask
 from dpi_cli.tasks.jax_branching import JaxBrancher
 from dpi_cli.tasks.jax_task import JaxTask
 from dpi_cli.tasks.mujoco_branching import MujocoBrancher, is_mujoco
-
-Latents = Float[np.ndarray, "visit latent"]
 
 
 class Parabolas(NamedTuple):
@@ -32,10 +33,8 @@ class Parabolas(NamedTuple):
 class Labeller:
     """DAgger's labels: the squared distance from the expert's action."""
 
-    def __init__(self, space: LatentSpace, visits: int) -> None:
+    def __init__(self, space: LatentSpace) -> None:
         self.space = space
-        self.visits = visits
-        """The most states of one episode that are labelled."""
 
     def most_steps(self) -> int:
         """For one episode."""
@@ -44,12 +43,16 @@ class Labeller:
     def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
         return Parabolas(advised, np.tile(np.eye(self.space.size), (len(advised), 1, 1)))
 
+    def completed(self, labels: Labels) -> Labels:
+        """A whole round's labels, with any gaps filled."""
+        return labels
+
 
 class RiccatiLabeller(Labeller):
     """The cost-to-go of an LQR expert, which is a parabola already."""
 
     def __init__(self, space: LatentSpace, controller: TrackingController) -> None:
-        super().__init__(space, len(controller.actions))
+        super().__init__(space)
         self._controller, half_range = controller, np.asarray(space.actuator.half_range)
         gradient = np.asarray(controller.cost_to_go.gradient)[:, -space.size :, None]
         hessian = np.asarray(controller.cost_to_go.hessian)[:, -space.size :, -space.size :]
@@ -64,16 +67,32 @@ class RiccatiLabeller(Labeller):
 class ProbingLabeller(Labeller):
     """Parabolas through the cost-to-go at the expert's action and at two more along each axis, or at every choice."""
 
-    def __init__(self, space: LatentSpace, visits: int, values: Brancher, radius: float) -> None:
-        super().__init__(space, visits)
-        self._values, self._radius = values, radius
+    def __init__(self, space: LatentSpace, probed: int, values: Brancher, radius: float) -> None:
+        """At most `probed` states of an episode are probed."""
+        super().__init__(space)
+        self._probed, self._values, self._radius = probed, values, radius
 
     def most_steps(self) -> int:
         return self._values.most_steps(
-            self.visits, self.space.size if self.space.is_discrete else 2 * self.space.size + 1
+            self._probed, self.space.size if self.space.is_discrete else 2 * self.space.size + 1
         )
 
     def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+        """The probed states are evenly spaced from a random start. The others' curvatures are left as NaN."""
+        lengths = np.maximum(np.asarray(visits.rollouts.valid).sum(-1), 1)
+        offset, length = (
+            part[visits.variants, visits.lanes] for part in (host_generator(key).integers(lengths), lengths)
+        )
+        chosen = (visits.times * self._probed + offset) % length < self._probed
+        measured = self._probe(visits.take(chosen), advised[chosen], key)
+        targets, curvatures = advised.copy(), np.full((*advised.shape, self.space.size), np.nan)
+        targets[chosen], curvatures[chosen] = measured.targets, measured.curvatures
+        return measured._replace(targets=targets, curvatures=curvatures)
+
+    def completed(self, labels: Labels) -> Labels:
+        return regress_parabolas(labels, self.space) if np.isnan(labels.curvatures).any() else labels
+
+    def _probe(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
         space, radius, axes = self.space, self._radius, np.eye(self.space.size, dtype=np.float32)
         if space.is_discrete:
             costs, *used = self._values(visits, np.tile(space.actuator(axes), (len(advised), 1, 1)), key)
@@ -87,22 +106,6 @@ class ProbingLabeller(Labeller):
         costs, *used = self._values(visits, np.asarray(space.actuator(advised[:, None] + offsets), np.float32), key)
         shifts, curvatures = fit_parabolas(costs.astype(float), down, up, radius)
         return Parabolas(np.clip(advised + shifts, space.low, space.high), curvatures[:, None] * axes, *used)
-
-
-def fit_parabolas(
-    costs: Float[np.ndarray, "visit probe"], down: Latents, up: Latents, radius: float
-) -> tuple[Latents, Latents]:
-    """For each axis, where the parabola through three costs is least, and its curvature.
-
-    The measured slope is always kept. The curvature is raised until the least lies among the actions that were tried.
-    """
-    with np.errstate(all="ignore"):
-        down_slope, up_slope = np.split((costs[:, 1:] - costs[:, :1]) / np.hstack([down, up]), 2, axis=1)
-        curvatures = 2 * (up_slope - down_slope) / (up - down)
-        slopes = down_slope - curvatures * down / 2
-        curvatures = np.maximum(np.abs(curvatures), np.abs(slopes) / radius)
-        usable = np.isfinite(curvatures) & (curvatures > 0)
-        return np.where(usable, -slopes / curvatures, 0), np.where(usable, curvatures, 0)
 
 
 class _OwnValues:
@@ -151,4 +154,4 @@ def cost_to_go_labeller(
             f"There is no cost-to-go: {reason}, and this simulator's state cannot be restored to branch rollouts off. "
             "Use algo=dagger, which needs only the expert's actions."
         )
-    return ProbingLabeller(space, min(settings.labels, horizon), brancher, settings.probe)
+    return ProbingLabeller(space, min(settings.branch_states, horizon), brancher, settings.probe)

@@ -12,10 +12,9 @@ from jaxtyping import Int, PRNGKeyArray
 
 from dpi_cli.core.branching import Visits
 from dpi_cli.core.expert import Expert
-from dpi_cli.core.keys import host_generator
 from dpi_cli.core.labels import Labels
 from dpi_cli.core.policy import Policy
-from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.core.rollouts import Plan
 from dpi_cli.core.sampler import Sample, tally
 from dpi_cli.core.task import Collector, Cursor, Task, Variant
 from dpi_cli.experts.fixed import MixedPolicy
@@ -79,7 +78,7 @@ class ExpertSampler:
         mixed = MixedPolicy(policy, self.expert, np.array(mixing, np.float32), self._lanes_axis)
         parts = [Labels.zeros(0, self._task.spec.observation_size, self._labeller.space.size)]
         for lanes in [self._lanes] * (episodes // self._lanes) + [1] * (episodes % self._lanes):
-            key, collect_key, choice_key, label_key = jax.random.split(key, 4)
+            key, collect_key, label_key = jax.random.split(key, 3)
             collector, start = self._collector(lanes)
             cursor, rollouts = collector.collect(mixed, start, collect_key)
             rollouts = jax.device_get(rollouts)
@@ -88,16 +87,8 @@ class ExpertSampler:
             used.update(steps=sample.steps, episodes=sample.episodes, failed_episodes=sample.failed_episodes)
             used.update(expert_steps=expert_steps, expert_queries=expert_steps)
             if rollouts.valid.any():
-                parts.append(self._label(self._choose(rollouts, cursor, choice_key), label_key, used))
-        return Labels.joined(parts)
-
-    def _choose(self, rollouts: Rollouts, cursor: Cursor, key: PRNGKeyArray) -> Visits:
-        """Every valid step, or as many as the labeller takes, evenly spaced from a random start."""
-        valid = np.asarray(rollouts.valid)
-        lengths = np.maximum(valid.sum(-1, keepdims=True), 1)
-        offsets = host_generator(key).integers(lengths)
-        ticks = (np.arange(valid.shape[-1] + 1) * np.minimum(self._labeller.visits, lengths) + offsets) // lengths
-        return Visits(rollouts, cursor, *np.nonzero(valid & (np.diff(ticks) > 0)))
+                parts.append(self._label(Visits(rollouts, cursor, *np.nonzero(rollouts.valid)), label_key, used))
+        return self._labeller.completed(Labels.joined(parts))
 
     def _label(self, visits: Visits, key: PRNGKeyArray, used: Counter[str]) -> Labels:
         where, observations = (visits.variants, visits.lanes, visits.times), visits.observations

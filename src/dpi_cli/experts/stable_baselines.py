@@ -29,7 +29,7 @@ class StableBaselinesModel:
             self._policy = data["policy_class"](*spaces, lambda _: 0.0, **options | data["policy_kwargs"])
             self._policy.load_state_dict(parameters["policy"])
         except Exception as error:
-            raise UserError(f"Cannot load the expert {path} ({error!s:.200}). Give a zip from model.save.") from None
+            raise UserError(f"Cannot load {path} ({error!s:.200}). Give a Stable-Baselines3 zip.") from None
         if hasattr(self._policy, "lstm_actor"):
             raise UserError(f"The expert {path} is recurrent. Give one whose action depends on the observation alone.")
         self._shape, wanted = spaces[0].shape, (spec.observation_size, spec.choices)

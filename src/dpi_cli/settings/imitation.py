@@ -38,7 +38,7 @@ class CostToGoSettings(Settings, frozen=True, kw_only=True):
     source: Annotated[
         Literal["auto", "expert", "rollouts"], about("`auto`: the expert's value function if it has one, or rollouts.")
     ] = "auto"
-    labels: Annotated[Repeats, about("States in each episode that rollouts branch from.")] = 25
+    branch_states: Annotated[Repeats, about("States of each episode that rollouts branch from.")] = 6
     lookahead: Annotated[
         Horizon | None, about("Steps in a rollout. Unset: 0.6 s on MuJoCo, and otherwise the rest of the episode.")
     ] = None

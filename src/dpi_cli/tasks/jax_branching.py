@@ -14,7 +14,7 @@ from dpi_cli.core.task import Variant
 from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.tasks.jax_task import JaxTask, Parameters
 
-BLOCK = 128
+BLOCK = 32
 """Visits in one compiled call."""
 
 
