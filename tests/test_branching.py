@@ -81,9 +81,8 @@ def test_state_that_mujoco_does_not_hold_is_noticed(dpi):
 def test_rollouts_on_the_cartpole_find_the_parabolas_of_the_riccati_equation():
     labels = []
     for source in ("expert", "rollouts"):
-        settings = settings_for(
-            "env=cartpole", "algo=aggrevate", f"algo.cost_to_go={{source:{source},branch_states:100}}"
-        )
+        words = f"algo.cost_to_go.source={source}", "algo.cost_to_go.branch_states=100"
+        settings = settings_for("env=cartpole", "algo=aggrevate", *words)
         task = settings.env.build()
         loaded = load_expert(settings.algo, task)
         labeller = cost_to_go_labeller("builtin", loaded, task, ({},), settings.algo.cost_to_go)

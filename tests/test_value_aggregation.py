@@ -62,7 +62,7 @@ def test_a_full_memory_holds_every_round_alike():
 
 @pytest.mark.parametrize("algorithm", ["aggrevate", "dagger", "aggrevated"])
 def test_a_network_learns_the_cartpole_from_the_built_in_expert(algorithm):
-    first, *_, last = rows_of("env=cartpole", f"algo={algorithm}", "algo.episodes=1", "iterations=10")
+    first, *_, last = rows_of("env=cartpole", f"algo={algorithm}", "iterations=6")
     assert first["eval_cost"] > 1000 * last["expert_cost"]
     assert last["eval_cost"] < 1.5 * last["expert_cost"]
     assert last["eval_largest_angle"] < 0.2

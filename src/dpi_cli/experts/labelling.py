@@ -67,10 +67,10 @@ class RiccatiLabeller(Labeller):
 class ProbingLabeller(Labeller):
     """Parabolas through the cost-to-go at the expert's action and at two more along each axis, or at every choice."""
 
-    def __init__(self, space: LatentSpace, probed: int, values: Brancher, radius: float) -> None:
+    def __init__(self, space: LatentSpace, probed: int, horizon: int, values: Brancher, radius: float) -> None:
         """At most `probed` states of an episode are probed."""
         super().__init__(space)
-        self._probed, self._values, self._radius = probed, values, radius
+        self._probed, self._horizon, self._values, self._radius = min(probed, horizon), horizon, values, radius
 
     def most_steps(self) -> int:
         return self._values.most_steps(
@@ -80,9 +80,8 @@ class ProbingLabeller(Labeller):
     def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
         """The probed states are evenly spaced from a random start. The others' curvatures are left as NaN."""
         lengths = np.maximum(np.asarray(visits.rollouts.valid).sum(-1), 1)
-        offset, length = (
-            part[visits.variants, visits.lanes] for part in (host_generator(key).integers(lengths), lengths)
-        )
+        episode = visits.variants, visits.lanes
+        offset, length = host_generator(key).integers(lengths)[episode], lengths[episode]
         chosen = (visits.times * self._probed + offset) % length < self._probed
         measured = self._probe(visits.take(chosen), advised[chosen], key)
         targets, curvatures = advised.copy(), np.full((*advised.shape, self.space.size), np.nan)
@@ -90,7 +89,7 @@ class ProbingLabeller(Labeller):
         return measured._replace(targets=targets, curvatures=curvatures)
 
     def completed(self, labels: Labels) -> Labels:
-        return regress_parabolas(labels, self.space) if np.isnan(labels.curvatures).any() else labels
+        return regress_parabolas(labels, self.space) if self._probed < self._horizon and labels.size else labels
 
     def _probe(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
         space, radius, axes = self.space, self._radius, np.eye(self.space.size, dtype=np.float32)
@@ -139,7 +138,7 @@ def cost_to_go_labeller(
         if isinstance(own, TrackingController):
             return RiccatiLabeller(space, own)
         if own is not None:
-            return ProbingLabeller(space, horizon, _OwnValues(name, own), settings.probe)
+            return ProbingLabeller(space, horizon, horizon, _OwnValues(name, own), settings.probe)
         if settings.source == "expert":
             raise UserError(
                 f"The expert {name} has no value function. Drop algo.cost_to_go.source, or use algo=dagger."
@@ -154,4 +153,4 @@ def cost_to_go_labeller(
             f"There is no cost-to-go: {reason}, and this simulator's state cannot be restored to branch rollouts off. "
             "Use algo=dagger, which needs only the expert's actions."
         )
-    return ProbingLabeller(space, min(settings.branch_states, horizon), brancher, settings.probe)
+    return ProbingLabeller(space, settings.branch_states, horizon, brancher, settings.probe)

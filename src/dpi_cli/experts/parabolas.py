@@ -44,9 +44,8 @@ def regress_parabolas(labels: Labels, space: LatentSpace) -> Labels:
     features = np.c_[inputs, np.ones(labels.size)]
     relative = np.clip(diagonals[measured] / np.median(diagonals[diagonals > 0]), 1 / CURVATURE_RANGE, CURVATURE_RANGE)
     targets, curvatures = labels.actions.copy(), np.zeros_like(labels.curvatures)
-    for axis, (weights, shifts) in enumerate(
-        zip(relative.T, (labels.targets - labels.actions)[measured].T, strict=True)
-    ):
+    for axis, weights in enumerate(relative.T):
+        shifts = (labels.targets - labels.actions)[measured, axis]
         logarithms = np.log(weights)
         varying = ridge_predict(features[measured], logarithms - logarithms.mean(), np.ones(len(weights)), features)
         curvatures[:, axis, axis] = np.exp(logarithms.mean() + varying)

@@ -38,10 +38,13 @@ class Evidence(NamedTuple):
         return float(self.shift / self.curvature) if self.curvature > 0 else np.nan
 
     def regularization(self, target: float) -> float:
-        """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F."""
+        """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F.
+
+        A negative theta converges by itself, but below -1 it overshoots first, so it is brought to -1.
+        """
         if self.regularizer_curvature <= 0:
             return 0.0
-        needed = (self.shift / target - self.curvature) / self.regularizer_curvature
+        needed = (max(self.shift / target, -self.shift) - self.curvature) / self.regularizer_curvature
         return float(np.clip(needed, 0, LARGEST_REGULARIZATION))
 
 
