@@ -68,8 +68,8 @@ def test_decaying_mixing_only_puts_divergence_off():
 @pytest.mark.parametrize("theta", [-3, 0.1, 0.7, 2, 10, 1000])
 def test_theta_is_measured_and_the_default_converges(theta):
     rows = two_stage(theta, rounds=12)
-    np.testing.assert_allclose(column(rows, "theta")[2:], theta, rtol=1e-4)
-    np.testing.assert_allclose(column(rows, "regularization")[2:], max(4 * theta - 1, -theta - 1, 0), rtol=1e-4)
+    np.testing.assert_allclose(column(rows, "theta")[2:], abs(theta), rtol=1e-4)
+    np.testing.assert_allclose(column(rows, "regularization")[2:], max(abs(theta) / 0.4 - 1, 0), rtol=1e-4)
     assert np.all(np.diff(np.abs(column(rows, "eval_x")[4:])) <= 1e-6)
 
 

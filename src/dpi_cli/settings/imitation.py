@@ -50,7 +50,7 @@ class CostToGoSettings(Settings, frozen=True, kw_only=True):
 class ImitationSettings(AlgoSettings, frozen=True, kw_only=True):
     builder: ClassVar[str] = "dpi_cli.algorithms.value_aggregation:ValueAggregation"
     default_steps: ClassVar[int] = 100_000_000
-    default_iterations: ClassVar[int | None] = 20
+    default_iterations: ClassVar[int | None] = 15
     default_eval_every: ClassVar[int] = 1
 
     expert: Annotated[str, about(f"One of: {FORMS}.")] = "builtin"
@@ -68,7 +68,7 @@ class ImitationSettings(AlgoSettings, frozen=True, kw_only=True):
     regularizer: Annotated[
         Literal["cost_to_go", "action"], about("On the expert's own states: its cost-to-go, or distance to its action.")
     ] = "cost_to_go"
-    target_theta: Annotated[float, Meta(gt=0, lt=1), about("`auto` brings the stability constant down to this.")] = 0.25
+    target_theta: Annotated[float, Meta(gt=0, lt=1), about("`auto` brings the stability constant down to this.")] = 0.4
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
     unseen: Annotated[tuple[str | int, ...], about("Observations that only the expert sees, by name or number.")] = ()
     initial_action: Annotated[Number | None, about("The first policy's action. Unset: the middle of the range.")] = None

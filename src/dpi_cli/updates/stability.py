@@ -4,11 +4,11 @@ Take the policy x that gathered the newest round, the mean m of those that gathe
 direction u = x - m. At the same x, the newest round's gradient differs from the earlier rounds' only because the
 states moved, so
 
-    beta = -u' (gradient on the newest states - gradient on the earlier states) / u'u      (assumption 5, along u)
+    beta = |u' (gradient on the newest states - gradient on the earlier states)| / u'u     (assumption 5, along u)
     alpha = u' Hessian u / u'u                                                             (assumption 3, along u)
 
-Follow the leader moves x by (beta / n alpha) u, so this ratio decides whether the movement dies out. Two neighbouring
-rounds would not do: their distance shrinks as 1 / n, and the noise in their gradients does not.
+Follow the leader moves x by (beta / n alpha) u, onwards or back, so this ratio decides whether it settles. Two
+neighbouring rounds would not do: their distance shrinks as 1 / n, and the noise in their gradients does not.
 """
 
 from typing import NamedTuple
@@ -29,22 +29,20 @@ class Evidence(NamedTuple):
     """Sums over the rounds, so that a round counts by how far its policy had moved."""
 
     shift: Float[np.ndarray, ""]
+    """It keeps its sign, so that noise cancels."""
     curvature: Float[np.ndarray, ""]
     regularizer_curvature: Float[np.ndarray, ""]
 
     @property
     def theta(self) -> float:
-        """Negative if the states move so as to pull the policy back. NaN until the policy has moved."""
-        return float(self.shift / self.curvature) if self.curvature > 0 else np.nan
+        """NaN until the policy has moved."""
+        return float(abs(self.shift) / self.curvature) if self.curvature > 0 else np.nan
 
     def regularization(self, target: float) -> float:
-        """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F.
-
-        A negative theta converges by itself, but below -1 it overshoots first, so it is brought to -1.
-        """
+        """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F."""
         if self.regularizer_curvature <= 0:
             return 0.0
-        needed = (max(self.shift / target, -self.shift) - self.curvature) / self.regularizer_curvature
+        needed = (abs(self.shift) / target - self.curvature) / self.regularizer_curvature
         return float(np.clip(needed, 0, LARGEST_REGULARIZATION))
 
 
