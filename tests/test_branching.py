@@ -5,15 +5,18 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from support import settings_for
+from support import settings_for, timeless_rows
 
 from dpi_cli.core.branching import Visits
 from dpi_cli.core.keys import Purpose, derive_key
+from dpi_cli.core.labels import Labels
 from dpi_cli.core.rollouts import Plan
+from dpi_cli.core.task import TaskSpec
 from dpi_cli.experts.fixed import CheckedFunction, FunctionExpert
 from dpi_cli.experts.labelling import cost_to_go_labeller
 from dpi_cli.experts.loading import load_expert
-from dpi_cli.experts.parabolas import fit_parabolas
+from dpi_cli.experts.parabolas import fit_parabolas, regress_parabolas
+from dpi_cli.policies.latents import LatentSpace
 from dpi_cli.tasks.mujoco_branching import MujocoBrancher, copy_state
 
 KEY = derive_key(0, 0, Purpose.COLLECT)
@@ -108,3 +111,29 @@ def test_rollouts_on_the_cartpole_find_the_parabolas_of_the_riccati_equation():
 def test_a_parabola_keeps_the_slope_and_has_its_least_among_the_probes(down, up, cost, shift, curvature):
     fitted = fit_parabolas(cost(np.array([[0, down, up]])), np.array([[down]]), np.array([[up]]), 0.1)
     np.testing.assert_allclose(np.ravel(fitted), [shift, curvature], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regression_spreads_a_real_slope_to_unmeasured_states_and_ignores_noise(seed):
+    generator = np.random.default_rng(seed)
+    labels = Labels.zeros(600, 3, 2)
+    labels.observations[:] = generator.uniform(-1, 1, (600, 3))
+    better, curvature = 0.05 + 0.04 * labels.observations[:, 0], np.exp(labels.observations[:, 1])
+    labels.targets[::10] = np.c_[better[::10], generator.uniform(-0.1, 0.1, 60)]
+    labels.curvatures[:] = np.nan
+    labels.curvatures[::10] = 1e6 * curvature[::10, None, None] * np.eye(2)
+    spec = TaskSpec(("a", "b", "c"), -np.ones(2, np.float32), np.ones(2, np.float32), horizon=1)
+    completed = regress_parabolas(labels, LatentSpace.for_task(spec))
+    np.testing.assert_allclose(completed.targets[:, 0], better, atol=0.006)
+    assert not completed.targets[:, 1].any()
+    np.testing.assert_allclose(completed.curvatures[:, 0, 0], curvature / np.median(curvature[::10]), rtol=0.15)
+
+
+def test_aggrevate_imitates_through_branches_on_mujoco_within_its_budget(dpi):
+    Path("balance.py").write_text("def act(state):\n    return [state @ [0.3, 6.0, 0.5, 1.0]]\n")
+    words = "env=gym", "env.id=InvertedPendulum-v5", "env.horizon=100", "algo=aggrevate", "algo.hidden=[]"
+    assert dpi("train", *words, "algo.expert=balance.py:act", "steps=6000", "eval.episodes=3", "out=run").code == 0
+    first, *_, last = timeless_rows("run")
+    assert first["eval_return"] < 50
+    assert last["eval_return"] == last["expert_return"] == 100
+    assert last["labels"] < last["expert_steps"] < last["steps"] <= 6000

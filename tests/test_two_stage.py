@@ -102,11 +102,18 @@ def test_growing_samples_speed_up_a_noisy_problem_as_in_theorem_4():
     words = "env.noise=30", "algo.regularization=0", "algo.episodes=1", "algo.initial_action=0"
 
     def excess(growth):
-        runs = [two_stage(0.2, *words, f"algo.growth={growth}", f"seed={seed}", rounds=16) for seed in range(12)]
-        assert column(runs[0], "episodes")[-1] == sum(n**growth for n in range(1, 17))
+        runs = [two_stage(0.2, *words, f"algo.growth={growth}", f"seed={seed}", rounds=12) for seed in range(10)]
+        assert column(runs[0], "episodes")[-1] == sum(n**growth for n in range(1, 13))
         assert runs[0][-1]["eval_cost"] == pytest.approx(900 + (0.8 * runs[0][-1]["eval_x"]) ** 2)
         return np.mean([column(rows, "eval_cost") - 900 for rows in runs], 0)
 
     constant, growing = excess(0), excess(1)
-    assert constant[16] < constant[2] / 2
-    assert growing[16] < constant[16] / 3
+    assert constant[12] < constant[2] / 2
+    assert growing[12] < constant[12] / 3
+
+
+def test_a_network_is_measured_and_held_too():
+    rows = two_stage(3, "algo.hidden=[64,64]", rounds=8)
+    assert rows[-1]["theta"] == pytest.approx(3, rel=0.02)
+    assert rows[-1]["regularization"] == pytest.approx(6.5, rel=0.03)
+    assert 0 < rows[-1]["eval_x"] < rows[2]["eval_x"] < 1

@@ -77,7 +77,7 @@ class ValueAggregation(Algorithm[AggregationState]):
 
     def init(self, variants: int, key: PRNGKeyArray) -> AggregationState:
         settings, sizes = self.settings, (self.spec.observation_size, self.space.size)
-        controller = host_copy(eqx.filter_jit(Controller.random)(self.spec, settings.hidden, "clip", key, "silu"))
+        controller = host_copy(eqx.filter_jit(Controller.random)(self.spec, settings.hidden, "clip", key))
         network = controller.network
         np.asarray(network.weights[0])[self.seen == 0] = 0  # their features are zero in training, so they stay so
         if settings.initial_action is not None:
@@ -124,7 +124,8 @@ class ValueAggregation(Algorithm[AggregationState]):
         gatherer = _blend(state.gatherer, network, newest.size / max(int(labels.seen), 1))
         weight = settings.regularization
         if isinstance(weight, str):
-            weight = evidence.regularization(settings.target_theta)
+            is_convex = not settings.hidden and not isinstance(settings, AggrevatedSettings)
+            weight = evidence.regularization(settings.target_theta, is_convex)
 
         parts: list[tuple[Labels, float]]
         if isinstance(settings, AggrevatedSettings):

@@ -38,12 +38,16 @@ class Evidence(NamedTuple):
         """NaN until the policy has moved."""
         return float(abs(self.shift) / self.curvature) if self.curvature > 0 else np.nan
 
-    def regularization(self, target: float) -> float:
-        """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F."""
-        if self.regularizer_curvature <= 0:
+    def regularization(self, target: float, is_convex: bool) -> float:
+        """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F.
+
+        The expert's states are often far narrower than the learner's, and a convex fit makes up the difference.
+        A network must not: demonstrations leave most of its parameters free, and would only drown the other labels.
+        """
+        curvature = self.regularizer_curvature if is_convex else self.curvature
+        if curvature <= 0:
             return 0.0
-        needed = (abs(self.shift) / target - self.curvature) / self.regularizer_curvature
-        return float(np.clip(needed, 0, LARGEST_REGULARIZATION))
+        return float(np.clip((abs(self.shift) / target - self.curvature) / curvature, 0, LARGEST_REGULARIZATION))
 
 
 def add_evidence(
