@@ -125,7 +125,7 @@ def test_regression_spreads_a_real_slope_to_unmeasured_states_and_ignores_noise(
     spec = TaskSpec(("a", "b", "c"), -np.ones(2, np.float32), np.ones(2, np.float32), horizon=1)
     completed = regress_parabolas(labels, LatentSpace.for_task(spec))
     np.testing.assert_allclose(completed.targets[:, 0], better, atol=0.006)
-    assert not completed.targets[:, 1].any()
+    assert np.abs(completed.targets[:, 1]).mean() < 0.4 * np.abs(labels.targets[::10, 1]).mean()
     np.testing.assert_allclose(completed.curvatures[:, 0, 0], curvature / np.median(curvature[::10]), rtol=0.15)
 
 

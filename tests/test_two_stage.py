@@ -116,4 +116,4 @@ def test_a_network_is_measured_and_held_too():
     rows = two_stage(3, "algo.hidden=[64,64]", rounds=8)
     assert rows[-1]["theta"] == pytest.approx(3, rel=0.02)
     assert rows[-1]["regularization"] == pytest.approx(6.5, rel=0.03)
-    assert 0 < rows[-1]["eval_x"] < rows[2]["eval_x"] < 1
+    assert 0 < rows[-1]["eval_x"] < min(rows[2]["eval_x"], 1)

@@ -36,9 +36,9 @@ def regress_parabolas(labels: Labels, space: LatentSpace) -> Labels:
     Curvatures are relative to the round's median, or one round of falls would outweigh all the others.
     """
     diagonals = np.einsum("nii->ni", labels.curvatures).astype(float)
-    measured = diagonals.max(1) > 0
-    if not measured.any():
-        return labels._replace(curvatures=np.zeros_like(labels.curvatures))
+    measured = ~np.isnan(diagonals[:, 0])
+    if not (diagonals > 0).any():  # no action that was tried made a difference, as under a reward for staying up
+        return labels._replace(targets=labels.actions, curvatures=np.tile(np.eye(space.size), (labels.size, 1, 1)))
     inputs = np.c_[labels.observations, labels.actions].astype(float)
     inputs = (inputs - inputs.mean(0)) / np.where(np.ptp(inputs, axis=0) > 0, inputs.std(0), 1)
     features = np.c_[inputs, np.ones(labels.size)]
