@@ -40,5 +40,8 @@ class MjcfSettings(CostedSettings, frozen=True, kw_only=True):
     def input_files(self) -> dict[str, Path]:
         return super().input_files() | model_files(Path(self.path))
 
+    def default_algorithm(self) -> str:
+        return "aggrevated_ilqg"
+
     def label(self) -> str:
         return Path(self.path).stem

@@ -16,7 +16,6 @@ from dpi_cli.tasks import mujoco_physics
 from dpi_cli.tasks.gym_spaces import MOST_OBSERVATIONS
 from dpi_cli.tasks.host_task import HostTask
 from dpi_cli.tasks.known_cost import known_cost, term_residuals
-from dpi_cli.tasks.mjcf_files import load_model
 from dpi_cli.tasks.mjcf_layout import Layout
 
 DEFAULT_PERIOD = 0.02
@@ -60,7 +59,7 @@ class MjcfTask(HostTask):
     substeps: int
 
     def __init__(self, settings: MjcfSettings) -> None:
-        self.settings, self.model = settings, load_model(Path(settings.path))
+        self.settings, self.model = settings, mujoco_physics.load_model(Path(settings.path))
         low, high = _control_limits(self.model)
         if settings.keyframe not in (None, *(keyframes := self.keyframes())):
             if not keyframes:

@@ -1,22 +1,11 @@
-"""Loading a user's MuJoCo model. Settings are checked through this, so it imports no JAX."""
+"""The files that a MuJoCo model is made of. Settings are checked through this, so it imports no JAX."""
 
 import os
 from pathlib import Path
-from typing import Any
 
 import mujoco
 
-from dpi_cli.errors import UserError
-
-
-def load_model(path: Path) -> Any:
-    if not path.is_file():
-        raise UserError(f"There is no model file at {path}. Check env.path.")
-    try:
-        return mujoco.MjModel.from_xml_path(str(path))
-    except (ValueError, mujoco.FatalError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise UserError(f"MuJoCo cannot load {path}: {cause}. Mend the file.") from None
+from dpi_cli.tasks.mujoco_physics import load_model
 
 
 def model_files(path: Path) -> dict[str, Path]:

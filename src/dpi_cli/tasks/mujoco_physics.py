@@ -1,10 +1,12 @@
-"""What every MuJoCo simulator needs: varied parameters, and a way to notice a blow-up."""
+"""What every MuJoCo simulator needs: a model, varied parameters, and a way to notice a blow-up."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import mujoco
 
-from dpi_cli.core.task import Variant
+from dpi_cli.errors import UserError
 
 PARAMETER_NAMES = ("friction", "mass")
 
@@ -12,7 +14,17 @@ PARAMETER_NAMES = ("friction", "mass")
 mujoco.set_mju_user_warning(lambda message: None)
 
 
-def apply_variant(model: Any, variant: Variant) -> None:
+def load_model(path: Path) -> Any:
+    if not path.is_file():
+        raise UserError(f"There is no model file at {path}. Check env.path.")
+    try:
+        return mujoco.MjModel.from_xml_path(str(path))
+    except (ValueError, mujoco.FatalError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise UserError(f"MuJoCo cannot load {path}: {cause}. Mend the file.") from None
+
+
+def apply_variant(model: Any, variant: Mapping[str, float]) -> None:
     """Scale a freshly loaded model, once."""
     if "mass" in variant:
         model.body_mass[:] *= variant["mass"]
