@@ -91,7 +91,11 @@ def _describe(task: "Task", findings: "Findings | None") -> list[str]:
         others = dict.fromkeys(".".join(quantity.name.split(".")[:2]) for quantity in task.layout.offered)
         facts["Other names"] = ", ".join(others) or "none"
     facts["Cost"] = (
-        "known" if spec.cost is not None else "the negated reward, of unknown form" if spec.has_reward else "not known"
+        "known"
+        if spec.cost is not None
+        else "the negated reward, of unknown form"
+        if spec.has_reward
+        else "of unknown form"
     )
     if findings:
         if spec.cost is not None or spec.has_reward:
