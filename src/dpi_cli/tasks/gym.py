@@ -1,6 +1,5 @@
 """Any Gymnasium environment, untouched."""
 
-import contextlib
 import math
 import os
 import warnings
@@ -9,7 +8,6 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-from gymnasium import spaces
 from jaxtyping import Float, UInt8
 
 from dpi_cli.core.task import TaskSpec, Variant
@@ -62,11 +60,6 @@ def _make(settings: GymSettings, **keywords: Any) -> gymnasium.Env:
     for wrapper in settings.wrappers:
         environment = _wrap(environment, wrapper)
     return environment
-
-
-def has_discrete_actions(settings: GymSettings) -> bool:
-    with contextlib.closing(_make(settings)) as environment:
-        return isinstance(environment.action_space, spaces.Discrete)
 
 
 class GymSimulator:
