@@ -56,7 +56,8 @@ def main() -> None:
     if expert:
         gap_closed("hopper", [f"algo.expert={expert}"], METHODS, seeds=3)
         return
-    gap_closed("helicopter_hover", [], {**METHODS, "aggrevated": ("algo=aggrevated",)}, seeds=5)
+    gap_closed("helicopter_hover", [], METHODS, seeds=5)
+    gap_closed("helicopter_hover", ["algo.hidden=[64,64]"], {**METHODS, "aggrevated": ("algo=aggrevated",)}, seeds=5)
     show("regularization", "doing nothing", "after round 1", "last", "theta")
     stability(seeds=10)
 
