@@ -71,13 +71,19 @@ class Launcher:
         if kind != "basic" and self.local:  # Or the first worker takes most of a GPU's memory.
             os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+    @property
+    def workers(self) -> int:
+        """How many jobs run at once, at most."""
+        if self._submitit:
+            return self._config.hydra.launcher.get("array_parallelism") or self._batch_size
+        return joblib.effective_n_jobs(self._joblib["n_jobs"])
+
     def map_shares(self, function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
         """Apply `function` on this machine, outside this process if this one starts others: JAX must not be forked.
 
         Under joblib the sweep's own workers share the items, and so load JAX side by side.
         """
-        workers = joblib.effective_n_jobs(self._joblib["n_jobs"]) if self.kind == "joblib" else 1
-        size = -(-len(items) // workers)
+        size = -(-len(items) // (1 if self._submitit else self.workers))
         parallel = joblib.Parallel(**self._joblib, idle_worker_timeout=IDLE_SECONDS)
         shares = [joblib.delayed(function)(items[start : start + size]) for start in range(0, len(items), size)]
         try:

@@ -1,0 +1,68 @@
+"""The jobs behind some panels, in the order that a night cut short can best afford."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from dpi_cli.cli.catalogue import config_directories
+from dpi_cli.cli.compose import Composer
+from dpi_cli.cli.overrides import split_overrides
+from dpi_cli.cli.sweeps.plan import Job
+from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.reports.groups import Comparison, Group
+from dpi_cli.reports.runs import read_run
+from figures.experiments import COMPILE_SECONDS, EVALUATIONS, FAST_SECONDS, GARNET, PRESETS, Line, PanelPlan
+
+TRACING_SECONDS = 3
+"""What each further worker spends on a line, since only the compiling itself is shared through the cache."""
+
+
+class Schedule:
+    def __init__(self, panels: Sequence[PanelPlan], preset: str, fast_seeds: int, parent: Path) -> None:
+        self._preset, self._fast_seeds, self._parent = PRESETS[preset], fast_seeds, parent
+        self.composer = Composer(config_directories(None))
+        lines = [(panel, line) for panel in panels for line in panel.lines if preset == "paper" or not line.paper_only]
+        self._jobs = {line: self._line_jobs(panel, line) for panel, line in lines}
+
+    def jobs(self, containing: Sequence[str] = ()) -> list[Job]:
+        """Seed by seed across the panels, and within a seed the cheapest first."""
+        return [job for _, job in self._ordered(containing)]
+
+    def core_seconds(self, workers: int, containing: Sequence[str] = ()) -> float:
+        """For what is not yet finished, with a cold compile cache."""
+        lines = [line for line, job in self._ordered(containing) if _run(job).summary().get("status") != "finished"]
+        starts = [COMPILE_SECONDS.get(line.label, 1) + TRACING_SECONDS * (workers - 1) * bool(line.steps) for line in set(lines)]
+        return sum(starts) + sum(line.seconds * (self._preset.length if line.steps else 1) for line in lines)
+
+    def results(self, panel: PanelPlan) -> Comparison:
+        """The seeds that have ended, diverged and failed ones included. A half-run seed would bend the mean."""
+        groups = []
+        for line in panel.lines:
+            paths = [_run(job).path for job in self._jobs.get(line, ()) if _run(job).config_path.exists()]
+            runs = [run for run in (read_run(path, panel.metric) for path in paths) if run.status != "unfinished"]
+            groups += [Group(line.label, runs)] if any(run.scores.size for run in runs) else []
+        return Comparison(panel.title, panel.metric, groups)
+
+    def _ordered(self, containing: Sequence[str]) -> list[tuple[Line, Job]]:
+        pairs = {job.settings.out: (line, job) for line, jobs in self._jobs.items() for job in jobs}.values()
+        wanted = [pair for pair in pairs if not containing or any(text in pair[1].label for text in containing)]
+        return sorted(wanted, key=lambda pair: (pair[1].settings.seed, pair[0].seconds))
+
+    def _line_jobs(self, panel: PanelPlan, line: Line) -> list[Job]:
+        words, steps = line.words.split(), round((line.steps or 0) * self._preset.length)
+        words += [f"steps={steps}", f"eval.every={steps // EVALUATIONS}"] if steps else []
+        first = self.composer.settings(split_overrides(words, config_directories(None)))
+        seeds = self._preset.mdps if line in GARNET else self._preset.seeds
+        seeds = 1 if line.exact else max(seeds, self._fast_seeds * (line.seconds <= FAST_SECONDS))
+        jobs = []
+        for seed in range(seeds):
+            settings = msgspec.structs.replace(first, seed=seed)
+            out = self._parent / f"{settings.directory_name()}-steps{settings.steps}"
+            label = f"{panel.title}{', robust' * (panel.metric == 'test_cost')}: {line.label}, seed {seed}"
+            jobs.append(Job(label, msgspec.structs.replace(settings, out=str(out))))
+        return jobs
+
+
+def _run(job: Job) -> RunDirectory:
+    return RunDirectory.for_settings(job.settings)
