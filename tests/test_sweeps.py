@@ -9,6 +9,12 @@ from pathlib import Path
 import pytest
 from support import QUICK_RUN, timeless_rows
 
+from dpi_cli.cli.catalogue import config_directories
+from dpi_cli.cli.compose import Composer
+from dpi_cli.cli.overrides import Override
+from dpi_cli.cli.sweeps.board import Board
+from dpi_cli.cli.sweeps.launcher import Launcher
+
 DRIFT = ("env=gym", "env.id=sweep_env:Drift-v0", "algo=trpo_gae", "algo.lanes=1", "algo.lane_steps=10")
 DRIFT += ("algo.hidden=[4]", "eval.episodes=1", "iterations=4")
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
@@ -155,9 +161,19 @@ def test_stopping_the_parent_stops_its_workers_which_are_single_threaded_and_not
 
 
 def test_workers_notice_that_the_parent_has_gone(tmp_path):
-    from dpi_cli.cli.sweeps.board import Board
-
     board = Board.create(tmp_path)
     with board.attended():
         assert not board.should_stop()
     assert board.should_stop()
+
+
+def test_a_users_cluster_file_builds_on_the_ready_slurm_settings(tmp_path):
+    manual = (Path(__file__).parent.parent / "docs/sweeps.md").read_text()
+    (folder := tmp_path / "hydra/launcher").mkdir(parents=True)
+    (folder / "cluster.yaml").write_text(manual.partition("```yaml")[2].partition("```")[0])
+    composer = Composer(config_directories(str(tmp_path)))
+    for name, workers in (("submitit_slurm", 32), ("cluster", 100)):
+        launcher = Launcher([Override("hydra/launcher", name)], composer)
+        assert (launcher.workers, launcher.local) == (workers, False)
+        assert [len(batch) for batch in launcher.batches(range(1500))] == [1000, 500]
+        assert launcher._config.hydra.launcher.max_num_timeout == 20

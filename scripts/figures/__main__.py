@@ -19,7 +19,7 @@ from figures.schedule import Schedule
 TITLES = {
     "figure1": "Dual Policy Iteration, Figure 1: mean and standard error. Dashed lines are not in the paper.",
     "figure2": "Dual Policy Iteration, Figure 2: robust control, mean and standard error",
-    "aggregation": "Illustrations of the theorems of Convergence of Value Aggregation. The paper itself has no figures.",
+    "aggregation": "Illustrations of the theorems of Convergence of Value Aggregation, which itself has no figures",
 }
 
 
@@ -44,7 +44,9 @@ def run_jobs(schedule: Schedule, arguments: argparse.Namespace) -> int:
     cores = launcher.workers
     minutes = schedule.core_seconds(cores, arguments.only) / cores / 60
     duration = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes:.0f} minutes"
-    print(f"Estimated time: {duration} on {cores} cores. Ctrl-C stops, and draws the seeds that have ended.", flush=True)
+    print(
+        f"Estimated time: {duration} on {cores} cores. Ctrl-C stops, and draws the seeds that have ended.", flush=True
+    )
     return Sweep(jobs, launcher, arguments.out / "runs").run()
 
 

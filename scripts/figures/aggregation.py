@@ -15,6 +15,8 @@ from dpi_cli.reports.runs import Run
 from figures.layout import grid, label_panel
 
 EXACT = "exact: 1 seed"
+CONVEXITY = LARGEST_GRADIENT = 2
+"""Alpha and the least G_2 of F(x, y) = (theta x - y)^2, on the [0, 1] where x stays if theta is below 1."""
 Values = Float[np.ndarray, "*batch round"]
 
 
@@ -35,10 +37,14 @@ def exponent(costs: Values) -> Values:
     return np.log(costs[..., half:]) @ rounds / (rounds @ rounds)
 
 
+def regret_bound(rounds: Values) -> Values:
+    """Theorem 1, on the mean cost of the rounds so far. Its epsilon is left out, which only tightens it."""
+    return LARGEST_GRADIENT**2 * (np.log(rounds) + 1) / (2 * CONVEXITY * rounds)
+
+
 def bound(theta: float, rounds: Values) -> Values:
-    """Theorem 2. F(x, y) = (theta x - y)^2 has alpha = 2 and epsilon = 0, and on [0, 1] the least G_2 is 2."""
-    alpha, largest_gradient = 2, 2
-    return (theta * math.exp(1 - theta) * largest_gradient) ** 2 / (2 * alpha) * rounds ** (2 * (theta - 1))
+    """Theorem 2, on the last cost. Its epsilon is 0 here."""
+    return (theta * math.exp(1 - theta) * LARGEST_GRADIENT) ** 2 / (2 * CONVEXITY) * rounds ** (2 * (theta - 1))
 
 
 def draw(comparisons: Sequence[Comparison], title: str) -> tuple[Figure, list[Panel]]:

@@ -10,7 +10,7 @@ from dpi_cli.reports.curves import group_curve
 from dpi_cli.reports.groups import Comparison, Group
 from dpi_cli.reports.statistics import Estimate, estimate
 from dpi_cli.reports.tables import markdown_table, number, with_interval
-from figures.aggregation import bound, excess_costs, exponent, theta_of
+from figures.aggregation import bound, excess_costs, exponent, regret_bound, theta_of
 from figures.experiments import CPI, METHOD, NETWORK, NEURAL, NON_ROBUST, ONE_HOT, TRPO, VALUE_ITERATION
 
 PAIRS = (
@@ -105,17 +105,28 @@ def _ratio_text(ratio: Estimate) -> str:
 
 
 def aggregation_table(comparisons: Sequence[Comparison]) -> str:
-    rows = [["panel", "line", "seeds", "last cost", "exponent of N", "largest cost / bound: N = 1, N > 1"]]
+    rows = [
+        [
+            "panel",
+            "line",
+            "seeds",
+            "last cost",
+            "exponent of N",
+            "most of Theorem 1's bound",
+            "of Theorem 2's: N = 1, later",
+        ]
+    ]
     for comparison in comparisons:
         for group in comparison.groups:
             costs, theta = np.array([excess_costs(run) for run in group.runs]), theta_of(group)
-            seeds, against_bound = np.arange(len(costs)), ""
+            seeds, against_bound = np.arange(len(costs)), ["", ""]
             if comparison is comparisons[1]:
-                shares = costs[0] / bound(theta, np.arange(costs.shape[1]) + 1.0)
-                against_bound = f"{shares[0]:.2f}, {shares[1:].max():.2f}"
+                rounds = np.arange(costs.shape[1]) + 1.0
+                first, second = costs[0].cumsum() / rounds / regret_bound(rounds), costs[0] / bound(theta, rounds)
+                against_bound = [f"{first.max():.2f}", f"{second[0]:.2f}, {second[1:].max():.2f}"]
             last = with_interval(estimate(np.mean, costs[:, -1]), ".3g")
             slope = with_interval(estimate(functools.partial(_mean_exponent, costs), seeds), ".2f")
-            rows.append([comparison.task, group.label, str(len(costs)), last, slope, against_bound])
+            rows.append([comparison.task, group.label, str(len(costs)), last, slope, *against_bound])
     return markdown_table(rows)
 
 

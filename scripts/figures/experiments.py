@@ -79,7 +79,15 @@ FIGURE_1 = [
 ]
 FIGURE_2 = [
     _robust("(a) Cartpole", "cartpole", (100_000, 3), (400_000, 4), (70_000, 35), (21_000, 20), (100_000, 3)),
-    _robust("(b) Helicopter funnel", "helicopter_funnel", (100_000, 4), (400_000, 4), (70_000, 35), (21_000, 20), (100_000, 4)),
+    _robust(
+        "(b) Helicopter funnel",
+        "helicopter_funnel",
+        (100_000, 4),
+        (400_000, 4),
+        (70_000, 35),
+        (21_000, 20),
+        (100_000, 4),
+    ),
 ]
 
 ROUNDS = 64

@@ -25,7 +25,11 @@ def label_panel(axes: Axes, lines: Sequence[Any], panel: Panel, stamp: str | Non
     if not counts:
         stamp = "no seed has ended"
     elif stamp is None:
-        stamp = next(iter(remarks)) if len(remarks) == 1 else f"{' to '.join(map(str, sorted({counts[0], counts[-1]})))} seeds"
+        stamp = (
+            next(iter(remarks))
+            if len(remarks) == 1
+            else f"{' to '.join(map(str, sorted({counts[0], counts[-1]})))} seeds"
+        )
     axes.set_title("")
     axes.set_title(panel.title, loc="left", fontsize=10)
     axes.set_title(stamp, loc="right", fontsize=8, color="0.3")

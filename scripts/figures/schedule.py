@@ -32,7 +32,10 @@ class Schedule:
     def core_seconds(self, workers: int, containing: Sequence[str] = ()) -> float:
         """For what is not yet finished, with a cold compile cache."""
         lines = [line for line, job in self._ordered(containing) if _run(job).summary().get("status") != "finished"]
-        starts = [COMPILE_SECONDS.get(line.label, 1) + TRACING_SECONDS * (workers - 1) * bool(line.steps) for line in set(lines)]
+        starts = [
+            COMPILE_SECONDS.get(line.label, 1) + TRACING_SECONDS * (workers - 1) * bool(line.steps)
+            for line in set(lines)
+        ]
         return sum(starts) + sum(line.seconds * (self._preset.length if line.steps else 1) for line in lines)
 
     def results(self, panel: PanelPlan) -> Comparison:

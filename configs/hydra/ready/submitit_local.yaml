@@ -1,3 +1,2 @@
-# @package hydra
-launcher:
-  timeout_min: 525600  # a year: this machine has no queue to be fair to
+# @package hydra.launcher
+timeout_min: 525600  # a year: this machine has no queue to be fair to

@@ -31,6 +31,8 @@ KINDS = {
     "LocalLauncher": "submitit_local",
     "SlurmLauncher": "submitit_slurm",
 }
+LARGEST_ARRAY = 1000
+"""Slurm's default limit."""
 IDLE_SECONDS = 10
 """An idle joblib worker ends after this long, which matters if the sweep's own process is killed outright."""
 
@@ -68,6 +70,8 @@ class Launcher:
             self._joblib = {key: options[key] for key in ("n_jobs", "max_nbytes", "mmap_mode", "temp_folder")}
         elif kind == "submitit_local":  # It starts every job of a batch at once.
             self._batch_size = self._batch_size or joblib.cpu_count()
+        elif kind == "submitit_slurm":
+            self._batch_size = self._batch_size or LARGEST_ARRAY
         if kind != "basic" and self.local:  # Or the first worker takes most of a GPU's memory.
             os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
