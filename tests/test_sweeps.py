@@ -87,7 +87,7 @@ def test_two_of_four_jobs_fail_and_only_they_run_again(dpi):
     result = dpi(*command)
     assert result.code == 1
     assert "4 jobs: 2 failed, 2 finished" in result.out
-    first, second = result.err.splitlines()
+    _, first, second = result.err.split("dpi: ")
     assert "fault=raises failed" in first and "the motor is on fire" in first
     assert "fault=exits failed" in second and "the licence has run out" in second
     assert statuses("runs") == ["failed", "failed", "finished", "finished"]

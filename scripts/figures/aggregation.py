@@ -62,7 +62,7 @@ def draw(comparisons: Sequence[Comparison], title: str) -> tuple[Figure, list[Pa
         if comparison is bounded:
             for group, curve in zip(bounded.groups, list(panel.curves), strict=True):
                 limit = curve._replace(label=f"{curve.label}, bound", means=bound(theta_of(group), curve.positions))
-                axes.plot(limit.positions, limit.means, "--", **styles[curve.label])
+                axes.plot(limit.positions, limit.means, "--", color=styles[curve.label]["color"])
                 panel.curves.append(limit)
             axes.autoscale(axis="y")
     return figure, panels

@@ -82,7 +82,7 @@ class SweepView:
             if job in self._tasks:
                 self._bars.remove_task(self._tasks.pop(job))
             if state.status != "interrupted" or state.share_done:
-                news = f"{state.status}, {state.message}".removesuffix(", ")
+                news = f"{state.status}, {state.message}".partition("\n")[0].removesuffix(", ")
                 self.say(f"[{len(self.ended)}/{len(self._jobs)}] {label}: {news}")
             for notice in state.notices:
                 self.say(f"  {notice}")
