@@ -13,7 +13,6 @@ ALGORITHMS = {
     NEURAL: "algo=aggrevated_neural",
 }
 COMPILE_SECONDS = {METHOD: 12, TRPO: 8, NETWORK: 14, NEURAL: 25, NON_ROBUST: 12}
-EVALUATIONS = 25
 FAST_SECONDS = 5
 
 
@@ -62,31 +61,25 @@ def _robust(title: str, environment: str, *budgets: tuple[int, float]) -> PanelP
 
 
 GARNET = [
-    Line(f"{label}{suffix}", f"env=garnet algo={name} algo.features={features}", 1.5)
+    Line(f"{label}{suffix}", f"env=garnet algo={name} algo.features={features}", 1)
     for suffix, features in (("", "binary"), (ONE_HOT, "one_hot"))
     for label, name in ((VALUE_ITERATION, "aggrevated_vi"), (CPI, "cpi"))
 ]
-# The start of a MuJoCo episode hardly varies, and evaluation would otherwise take as long as training.
-FEW = "eval.episodes=3"
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
-    _continuous("(b) Cartpole", "cartpole", (30_000, 1), (200_000, 2), (15_000, 8), (5_000, 15)),
-    _continuous("(c) Helicopter hover", "helicopter_hover", (30_000, 2), (200_000, 2), (15_000, 8), (5_000, 15)),
-    _continuous("(d) Helicopter funnel", "helicopter_funnel", (30_000, 2), (200_000, 2), (15_000, 8), (5_000, 15)),
-    _continuous("(e) Swimmer", f"swimmer {FEW}", (40_000, 8), (80_000, 12), (30_000, 15), (6_000, 20)),
-    _continuous("(f) Hopper", f"hopper {FEW}", (40_000, 10), (80_000, 18), (30_000, 20), (6_000, 20)),
-    _continuous("(g) Half-cheetah", f"half_cheetah {FEW}", (40_000, 6), (80_000, 8), (30_000, 15), (6_000, 20)),
+    _continuous("(b) Cartpole", "cartpole", (24_000, 1.5), (120_000, 2), (24_000, 6), (4_000, 10)),
+    _continuous("(c) Helicopter hover", "helicopter_hover", (30_000, 2.5), (150_000, 2), (30_000, 6), (4_000, 10)),
+    _continuous("(d) Helicopter funnel", "helicopter_funnel", (160_000, 8), (400_000, 4), (80_000, 10), (4_000, 10)),
+    _continuous("(e) Swimmer", "swimmer", (30_000, 6), (60_000, 9), (30_000, 12), (4_000, 12)),
+    _continuous("(f) Hopper", "hopper", (30_000, 8), (60_000, 14), (30_000, 14), (4_000, 12)),
+    _continuous("(g) Half-cheetah", "half_cheetah", (30_000, 4), (60_000, 6), (30_000, 10), (4_000, 12)),
 ]
 FIGURE_2 = [
-    _robust("(a) Cartpole", "cartpole", (100_000, 3), (400_000, 4), (70_000, 35), (21_000, 20), (100_000, 3)),
+    _robust("(a) Cartpole", "cartpole", (105_000, 3), (280_000, 4), (105_000, 22), (14_000, 20), (105_000, 4)),
     _robust(
         "(b) Helicopter funnel",
         "helicopter_funnel",
-        (100_000, 4),
-        (400_000, 4),
-        (70_000, 35),
-        (21_000, 20),
-        (100_000, 4),
+        *((420_000, 19), (840_000, 8), (280_000, 35), (14_000, 20), (240_000, 11)),
     ),
 ]
 

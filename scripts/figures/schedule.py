@@ -12,8 +12,11 @@ from dpi_cli.cli.sweeps.plan import Job
 from dpi_cli.records.run_directory import RunDirectory
 from dpi_cli.reports.groups import Comparison, Group
 from dpi_cli.reports.runs import read_run
-from figures.experiments import COMPILE_SECONDS, EVALUATIONS, FAST_SECONDS, GARNET, PRESETS, Line, PanelPlan
+from figures.experiments import COMPILE_SECONDS, FAST_SECONDS, GARNET, PRESETS, Line, PanelPlan
 
+MUJOCO = ("swimmer", "hopper", "half_cheetah")
+EVALUATIONS, MUJOCO_EVALUATIONS = (100, 10), (15, 3)
+"""How many in a run, and the episodes in each. On MuJoCo more would take as long as the training."""
 TRACING_SECONDS = 3
 """What each further worker spends on a line, since only the compiling itself is shared through the cache."""
 
@@ -54,7 +57,9 @@ class Schedule:
 
     def _line_jobs(self, panel: PanelPlan, line: Line) -> list[Job]:
         words, steps = line.words.split(), round((line.steps or 0) * self._preset.length)
-        words += [f"steps={steps}", f"eval.every={steps // EVALUATIONS}"] if steps else []
+        if steps:
+            evaluations, episodes = MUJOCO_EVALUATIONS if words[0].removeprefix("env=") in MUJOCO else EVALUATIONS
+            words += [f"steps={steps}", f"eval.every={steps // evaluations}", f"eval.episodes={episodes}"]
         first = self.composer.settings(split_overrides(words, config_directories(None)))
         seeds = self._preset.mdps if line in GARNET else self._preset.seeds
         seeds = 1 if line.exact else max(seeds, self._fast_seeds * (line.seconds <= FAST_SECONDS))
