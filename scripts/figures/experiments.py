@@ -60,10 +60,15 @@ def _robust(title: str, environment: str, *budgets: tuple[int, float]) -> PanelP
     return PanelPlan(title, [*lines, control], "test_cost")
 
 
+# Each has the step that did best on the tuning seeds: see docs/garnet.md.
 GARNET = [
-    Line(f"{label}{suffix}", f"env=garnet algo={name} algo.features={features}", 1)
-    for suffix, features in (("", "binary"), (ONE_HOT, "one_hot"))
-    for label, name in ((VALUE_ITERATION, "aggrevated_vi"), (CPI, "cpi"))
+    Line(label, f"env=garnet iterations=20 algo={name} algo.features={features} algo.step={step}", 0.7)
+    for label, name, features, step in (
+        (VALUE_ITERATION, "aggrevated_vi", "binary", "line_search"),
+        (CPI, "cpi", "binary", "line_search"),
+        (VALUE_ITERATION + ONE_HOT, "aggrevated_vi", "one_hot", 1),
+        (CPI + ONE_HOT, "cpi", "one_hot", 0.85),
+    )
 ]
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
