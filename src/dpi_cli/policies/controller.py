@@ -69,7 +69,7 @@ class Controller(Policy):
         time: Int[AnyArray, " *batch"],
         noise: Float[AnyArray, "*batch noise"],
     ) -> tuple[Float[AnyArray, "*batch latent"], Float[AnyArray, "*batch action"]]:
-        latent = self.latent(observation)
+        latent = self.network(self.normalizer(observation))
         return latent, self.actuator(latent)
 
     def renormalized(self, normalizer: Normalizer) -> Self:

@@ -60,8 +60,10 @@ class StochasticPolicy(Policy):
         time: Int[AnyArray, " *batch"],
         noise: Float[AnyArray, "*batch noise"],
     ) -> tuple[Float[AnyArray, "*batch latent"], Float[AnyArray, "*batch action"]]:
-        latent = self.controller.latent(observation) + noise
-        return latent, self.controller.actuator(latent)
+        # This runs at every simulator step, where looking up a module's method costs more than the network.
+        controller = self.controller
+        latent = controller.network(controller.normalizer(observation)) + noise
+        return latent, controller.actuator(latent)
 
     def parameters(self) -> Any:
         """The arrays that learning moves."""

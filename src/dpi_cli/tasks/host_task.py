@@ -101,11 +101,11 @@ class HostCollector:
         latents: np.ndarray = np.zeros(0)
         costs = np.zeros(shape, np.float32)
         terminated, truncated, stepped, failed = np.zeros((4, *shape), bool)
-        running = dict(enumerate(self.simulators))
+        running, act, horizon = dict(enumerate(self.simulators)), policy.act, self._spec.horizon
 
         for step in range(self._plan.length):
             observations[step] = current
-            latent, action = policy.act(current, times, noise[step])
+            latent, action = act(current, times, noise[step])
             if step == 0:
                 latents = np.zeros((*shape, latent.shape[-1]), np.float32)
             latents[step], actions[step] = latent, action
@@ -117,7 +117,7 @@ class HostCollector:
                 current[lane] = reached[step, lane] = observation
                 costs[step, lane], stepped[step, lane] = cost, True
                 breaks = not math.isfinite(cost + current[lane].dot(observations[step, lane]))
-                if ends or times_out or breaks or times[lane] >= self._spec.horizon:
+                if ends or times_out or breaks or times[lane] >= horizon:
                     terminated[step, lane], truncated[step, lane], failed[step, lane] = ends, not ends, breaks
                     if streaming:
                         episodes.seeds[lane], times[lane] = generator.integers(SEED_RANGE), 0

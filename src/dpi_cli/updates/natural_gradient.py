@@ -18,8 +18,8 @@ PolicyType = TypeVar("PolicyType", bound=StochasticPolicy)
 
 AIM = 0.9
 """The share of the trust region that a step aims for, so that it is seldom cut for a slight overshoot."""
-BACKTRACK = 0.75
-MOST_BACKTRACKS = 25
+BACKTRACK = 0.85
+MOST_BACKTRACKS = 40
 
 
 class Score(NamedTuple):
