@@ -1,6 +1,6 @@
 import numpy as np
-from linear_system import ILQG, TRPO
 import pytest
+from linear_system import ILQG, TRPO
 
 from dpi_cli.settings.run import RunSettings, VariantSettings
 from dpi_cli.tasks.variants import draw_variants

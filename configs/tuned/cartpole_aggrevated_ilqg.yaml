@@ -8,7 +8,9 @@ algo:
   discount: 0.99
   expert_kl: 1.0
   policy_kl: 0.3
-  final_policy_kl: 0.003
+  final_policy_kl: 0.01
   anneal_iterations: 60
+  least_noise: 0.05
+  natural_gradient: {damping: 0.3}
   fit_within:
     angle: [-0.6, 0.6]

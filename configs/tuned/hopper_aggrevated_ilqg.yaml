@@ -1,4 +1,5 @@
 # @package _global_
+eval: {every: 5000, episodes: 5}
 algo:
   fit_within:
     height: [0.8, null]

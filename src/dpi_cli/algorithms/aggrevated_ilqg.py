@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.algorithm import Algorithm, Metrics
+from dpi_cli.core.cost import CostSum, QuadraticCost
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
@@ -54,8 +55,9 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
                 "aggrevated_ilqg needs a known cost, and this environment has none. "
                 "Give one with env.cost=, or use algo=aggrevated_neural, which learns the reward."
             )
-        for name in self.settings.fit_within.keys() - self.spec.observation_names:
-            raise unknown_name("algo.fit_within observation", name, self.spec.observation_names)
+        for setting in ("fit_within", "posture"):
+            for name in getattr(self.settings, setting).keys() - self.spec.observation_names:
+                raise unknown_name(f"algo.{setting} observation", name, self.spec.observation_names)
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
         return RolloutSampler(task, Plan(self.settings.episodes, self.spec.horizon), variants)
@@ -145,7 +147,11 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         transitions = Transitions(inputs, episodes.next_observations - episodes.observations, episodes.valid)
         error_on_new_data = prediction_error(model, transitions)
         model = model.fit(transitions, key)
-        stages = linearize(model, policy, self.spec.cost, episodes, self.settings.hindsight)
+        posture = jnp.array([self.settings.posture.get(name, 0.0) for name in self.spec.observation_names])
+        cost = CostSum((self.spec.cost, QuadraticCost(posture, jnp.zeros_like(posture), jnp.zeros(()))))
+        stages = linearize(
+            model, policy, cost if self.settings.posture else self.spec.cost, episodes, self.settings.hindsight
+        )
         discount, target_kl = self.settings.discount, self.settings.expert_kl
         expert = solve_expert(stages, episodes.valid, policy.deviation, discount, target_kl, multiplier)
         return model, expert, error_on_new_data

@@ -56,3 +56,15 @@ class QuadraticCost(Cost):
 
     def _all_weights(self, action: Float[Array, " action"]) -> Float[Array, " term"]:
         return jnp.concatenate([self.weights, jnp.broadcast_to(self.action_weight, action.shape)])
+
+
+class CostSum(Cost):
+    parts: tuple[Cost, ...]
+
+    def __call__(self, reached: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, ""]:
+        return jnp.stack([part(reached, action) for part in self.parts]).sum()
+
+    def expand(
+        self, reached: Float[Array, " state"], action: Float[Array, " action"]
+    ) -> tuple[Float[Array, " state+action"], Float[Array, "state+action state+action"]]:
+        return jax.tree.map(lambda *terms: sum(terms), *(part.expand(reached, action) for part in self.parts))

@@ -61,6 +61,12 @@ class IlqgSettings(AlgoSettings, frozen=True, kw_only=True):
             "`{name: [low, high]}`: once an observation leaves its range, the rest of the episode is not learned from."
         ),
     ] = msgspec.field(default_factory=dict)
+    posture: Annotated[
+        dict[str, NonNegative],
+        about(
+            "`{name: weight}`: the expert alone adds weight x observation^2 to the cost. The reported cost does not."
+        ),
+    ] = msgspec.field(default_factory=dict)
     natural_gradient: NaturalGradientSettings = NaturalGradientSettings()
     linear: LinearModelSettings = LinearModelSettings()
     network: NetworkModelSettings = NetworkModelSettings()

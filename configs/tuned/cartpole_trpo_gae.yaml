@@ -1,0 +1,9 @@
+# @package _global_
+steps: 400000
+eval: {every: 8000}
+algo:
+  lanes: 40
+  lane_steps: 100
+  discount: 0.97
+  policy_kl: 0.03
+  noise: 0.8

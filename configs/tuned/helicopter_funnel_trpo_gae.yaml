@@ -1,0 +1,9 @@
+# @package _global_
+steps: 2000000
+eval: {every: 40000}
+algo:
+  lanes: 40
+  lane_steps: 100
+  discount: 0.98
+  policy_kl: 0.05
+  noise: 0.03
