@@ -6,7 +6,7 @@ from typing import Generic, Self, TypeVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 Rows = TypeVar("Rows")
 
@@ -42,3 +42,9 @@ class Replay(eqx.Module, Generic[Rows]):
         reach = self.size * jnp.where(jnp.arange(count) % 2, 1.0, RECENT_SHARE)
         ages = jnp.minimum((jax.random.uniform(key, (count,)) * reach).astype(int), self.size - 1)
         return jax.tree.map(lambda values: values[(self.added - 1 - ages) % self.capacity], self.rows)
+
+    def sample_by(self, weights: Float[Array, " capacity"], count: int, key: PRNGKeyArray) -> Rows:
+        """Each stored row in proportion to its weight. If all weights are zero, the first row."""
+        totals = jnp.cumsum(jnp.where(jnp.arange(self.capacity) < self.size, weights, 0))
+        slots = jnp.searchsorted(totals, totals[-1] * (1 - jax.random.uniform(key, (count,))))
+        return jax.tree.map(lambda values: values[slots], self.rows)
