@@ -20,7 +20,7 @@ from dpi_cli.experts.lookahead import EntropyTerm, consult_expert, evaluate_poli
 from dpi_cli.models.slope_critic import SlopeCritic
 from dpi_cli.models.world import Steps, WorldModel
 from dpi_cli.numerics.arrays import merge_leading, select
-from dpi_cli.numerics.learner import Learner, follow_inputs
+from dpi_cli.numerics.learner import Learner, follow_inputs, towards
 from dpi_cli.numerics.mlp import Mlp
 from dpi_cli.numerics.normalizer import Normalizer
 from dpi_cli.policies.actor import Actor, mean_and_log_noise
@@ -28,6 +28,12 @@ from dpi_cli.policies.controller import Actuator, Controller
 from dpi_cli.settings.neural import NeuralSettings
 
 WEIGHT_DECAY = 0.01
+AVERAGING = 0.015
+"""The rate, in each update, at which the exploring policy follows the learning one."""
+DEPLOYED_SHARE = 0.05
+"""The deployed policy is the exploring one's average over about this share of the stored steps."""
+QUICK_COMPILATION = {"xla_backend_optimization_level": 1}
+"""A fifth less time to compile, and no slower to run."""
 FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
 """Of entropy, in units of the spread of a step's cost."""
 TUNING_RATE = 0.02
@@ -50,6 +56,7 @@ class Learning(NamedTuple):
 
 class NeuralState(NamedTuple):
     learning: Learning
+    deployed: Mlp
     models: WorldModel
     normalizer: Normalizer
     actuator: Actuator
@@ -76,7 +83,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RestartingSampler:
         return RestartingSampler(task, Plan(self.settings.lanes, self.settings.lane_steps, streaming=True), variants)
 
-    @eqx.filter_jit
+    @eqx.filter_jit(compiler_options=QUICK_COMPILATION)
     def init(self, variants: int, key: PRNGKeyArray) -> NeuralState:
         settings, states, actions = self.settings, self.spec.observation_size, self.spec.action_size
         policy_key, critic_key, model_key = jax.random.split(key, 3)
@@ -90,15 +97,16 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         )
         log_price = jnp.log(jnp.float32(FIRST_PRICE))
         learning = Learning(Learner.of(network, WEIGHT_DECAY), critics, ends, ends[..., 0], log_price, jnp.zeros(()))
-        return NeuralState(learning, models, Normalizer.identity(states), Actuator.for_task(self.spec, "tanh"), times)
+        actuator = Actuator.for_task(self.spec, "tanh")
+        return NeuralState(learning, network, models, Normalizer.identity(states), actuator, times)
 
     def explorer(self, state: NeuralState) -> Actor:
         return Actor(state.normalizer, state.learning.policy.average, state.actuator)
 
     def controller(self, state: NeuralState) -> Controller:
-        return self.explorer(state).without_noise()
+        return Actor(state.normalizer, state.deployed, state.actuator).without_noise()
 
-    @eqx.filter_jit(donate="all-except-first")
+    @eqx.filter_jit(donate="all-except-first", compiler_options=QUICK_COMPILATION)
     def step(self, state: NeuralState, batch: Rollouts, key: PRNGKeyArray) -> tuple[NeuralState, Metrics]:
         fit_key, improve_key = jax.random.split(key)
         state, model_error = self._observe(state, batch)
@@ -113,7 +121,10 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             lambda: (state.learning, Report._make(jnp.full(3, jnp.nan, float))),
         )
         metrics = {"model_error": model_error, "entropy_price": jnp.exp(learning.log_price), **report._asdict()}
-        return state._replace(learning=learning), metrics
+        rate = jnp.minimum(1, batch.valid.size / (DEPLOYED_SHARE * models.memory.size.sum()))
+        return state._replace(
+            learning=learning, deployed=towards(state.deployed, learning.policy.average, rate)
+        ), metrics
 
     def _observe(self, state: NeuralState, batch: Rollouts) -> tuple[NeuralState, Float[Array, ""]]:
         """Store the batch and move every network to the new statistics. Also gives the models' error on it."""
@@ -128,10 +139,10 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             policy=state.learning.policy.rewritten(lambda network: follow_inputs(network, old, new)),
             critics=jax.vmap(lambda critic: critic.renormalized(old, new))(state.learning.critics),
         )
-        models, errors = jax.vmap(lambda model, rows: model.observe(*merge_leading(rows, 2), new))(
-            state.models, (steps, batch.valid)
-        )
-        return NeuralState(learning, models, new, state.actuator, next_times), errors.mean()
+        models, errors = jax.vmap(WorldModel.observe, (0, 0, 0, None))(state.models, steps, batch.valid, new)
+        return NeuralState(
+            learning, follow_inputs(state.deployed, old, new), models, new, state.actuator, next_times
+        ), errors.mean()
 
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
@@ -192,7 +203,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
                 learning, state.models, learning.critics, starts, keys[1:]
             )
             gradient = jax.tree.map(lambda parts: parts.mean(0) / learning.critics.critic.units.scale.mean(), gradients)
-            policy = learning.policy.descend(gradient, slowing * settings.learning_rate, settings.averaging)
+            policy = learning.policy.descend(gradient, slowing * settings.learning_rate, AVERAGING)
             log_price = _tuned(learning.log_price, target_entropy - report.entropy.mean())
             log_boldness = learning.log_boldness
             if settings.expert_kl > 0:

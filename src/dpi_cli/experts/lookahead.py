@@ -58,7 +58,7 @@ def imagine(
     length: int,
     key: PRNGKeyArray,
 ) -> Trajectories:
-    (rows, size), actions = starts.shape, len(actor.actuator.low)
+    rows, actions = len(starts), len(actor.actuator.low)
 
     def closed_loop(states: Array, offsets: Array, draws: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         mean, log_noise = mean_and_log_noise(actor.network(states))
@@ -78,7 +78,8 @@ def imagine(
         )
         return reached, (reached, costs, *extras, pull_back)
 
-    draws = jax.random.normal(key, (length, rows, actions + size + 1))
+    action_key, model_key = jax.random.split(key)
+    draws = jnp.dstack([actor.draw_noise(action_key, (length, rows)), model.draw_noise(length, rows, model_key)])
     reached, costs, noise, surprisals, pull_back = jax.lax.scan(step, starts, draws)[1]
     going_on, to_states = jax.vjp(lambda states: discount * (1 - model.termination(states)), reached)
     discounts = Values(going_on, to_states(jnp.ones_like(going_on))[0])

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.models.replay import Replay
 from dpi_cli.models.termination import Termination
-from dpi_cli.numerics.arrays import masked_mean, select
+from dpi_cli.numerics.arrays import masked_mean, merge_leading, select
 from dpi_cli.numerics.learner import Learner, follow_inputs, follow_outputs
 from dpi_cli.numerics.mlp import Mlp
 from dpi_cli.numerics.normalizer import Normalizer
@@ -24,8 +24,9 @@ AVERAGING = 0.08
 HUBER_WIDTH = 3.0
 """In predicted standard deviations."""
 LEAST_LOG_SPREAD, MOST_LOG_SPREAD = -5.0, 0.5
-CALIBRATION_RATE = 0.2
-MOST_CALIBRATION = 3.0
+RESIDUALS = 2500
+MOST_RESIDUAL, MOST_MEAN_RESIDUAL = 5.0, 1.0
+"""In predicted standard deviations. A normal variable's mean size is 0.8."""
 TERMINATION_UPDATES, ENDINGS, OTHERS = 40, 16, 80
 
 
@@ -80,8 +81,8 @@ class WorldModel(eqx.Module):
     outcome_units: Normalizer
     state_box: Box
     action_box: Box
-    calibration: Float[Array, " state+1"]
-    """How much larger the errors on new data are than the spread that was fitted to old data."""
+    residuals: Replay[Float[Array, "row state+1"]]
+    """The errors on the newest steps before they were learned from, in predicted standard deviations."""
     settings: WorldModelSettings = eqx.field(static=True)
 
     @classmethod
@@ -100,7 +101,7 @@ class WorldModel(eqx.Module):
             Normalizer.identity(states + 1),
             Box.empty(states),
             Box.empty(actions),
-            jnp.ones(states + 1),
+            Replay.empty(jnp.zeros((RESIDUALS, states + 1))),
             settings,
         )
 
@@ -111,22 +112,34 @@ class WorldModel(eqx.Module):
         unit = jnp.where(units.scale == units.deviation, units.deviation, jnp.abs(units.mean))[-1]
         return jnp.where(unit > 0, unit, 1)
 
+    def draw_noise(self, length: int, rows: int, key: PRNGKeyArray) -> Float[Array, "time row state+1"]:
+        """Stretches of the model's real errors, each with a random sign.
+
+        Unlike normal noise they have heavy tails, strike many entries at once and last several steps, and they do not
+        shrink when the model overfits. A policy that withstands them seldom falls.
+        """
+        start_key, sign_key = jax.random.split(key)
+        size = jnp.maximum(self.residuals.size, 1)
+        slots = (jax.random.randint(start_key, (rows,), 0, size) + jnp.arange(length)[:, None]) % size
+        return self.residuals.rows[slots] * jax.random.rademacher(sign_key, (rows, 1))
+
     def imagine(
         self, states: Float[Array, "row state"], actions: Float[Array, "row action"], draws: Float[Array, "row state+1"]
     ) -> tuple[Float[Array, "row state"], Float[Array, " row"]]:
-        """The next states and the costs, given standard normal `draws`. The members share the rows equally."""
+        """The next states and the costs, given one step of `draw_noise`. The members share the rows equally."""
         inputs = jnp.hstack([states, self.action_box.confine(self.action_units(actions), self.action_units)])
         shares = inputs.reshape(self.settings.members, -1, inputs.shape[-1])
         mean, log_spread = _split(jax.vmap(Mlp.__call__)(self.members.average, shares).reshape(len(states), -1))
-        drawn = mean + self.calibration * jnp.exp(jax.lax.stop_gradient(log_spread)) * draws
+        drawn = mean + jnp.exp(jax.lax.stop_gradient(log_spread)) * draws
         outcomes = self.outcome_units.mean + self.outcome_units.deviation * drawn
         reached = states + outcomes[:, :-1] / self.state_units.scale
         return self.state_box.confine(reached, self.state_units), outcomes[:, -1]
 
     def observe(
-        self, steps: Steps, valid: Bool[Array, " row"], state_units: Normalizer
+        self, lanes: Steps, lanes_valid: Bool[Array, "lane time"], state_units: Normalizer
     ) -> tuple[Self, Float[Array, ""]]:
         """Store new steps and move to `state_units`. Also gives the error on them, as a share of the variance."""
+        steps, valid = merge_leading((lanes, lanes_valid), 2)
         memory = self.memory.add(steps, valid)
         rate = jnp.minimum(1, valid.sum() / jnp.maximum(memory.size, 1))
         model = dataclasses.replace(
@@ -140,11 +153,10 @@ class WorldModel(eqx.Module):
             action_box=self.action_box.including(steps.actions, valid),
         )
         errors, log_spread = jax.vmap(model._errors, (0, None))(model.members.average, steps)
-        # A normal variable's mean size is 0.8 of its deviation. Squares would follow a few contacts.
-        sizes = jnp.minimum(jnp.abs(errors) / jnp.exp(log_spread), 10).mean(0) / 0.8
-        excess = jnp.clip(jax.vmap(masked_mean, (1, None))(sizes, valid), 1, MOST_CALIBRATION)
-        calibration = self.calibration + CALIBRATION_RATE * (excess - self.calibration)
-        return dataclasses.replace(model, calibration=calibration), masked_mean(jnp.mean(errors**2, (0, 2)), valid)
+        residuals = jnp.mean(errors / jnp.exp(log_spread), 0).reshape(*lanes_valid.shape, -1)
+        residuals = merge_leading(jax.vmap(_tamed)(residuals, lanes_valid), 2)
+        model = dataclasses.replace(model, residuals=self.residuals.add(residuals, valid & (self.memory.added > 0)))
+        return model, masked_mean(jnp.mean(errors**2, (0, 2)), valid)
 
     def fit(self, key: PRNGKeyArray) -> Self:
         settings = self.settings
@@ -210,6 +222,14 @@ class WorldModel(eqx.Module):
 def _split(outputs: Float[Array, "row outputs"]) -> tuple[Float[Array, "row state+1"], Float[Array, "row state+1"]]:
     mean, raw = jnp.split(outputs, 2, -1)
     return mean, LEAST_LOG_SPREAD + (MOST_LOG_SPREAD - LEAST_LOG_SPREAD) * jax.nn.sigmoid(raw + 1)
+
+
+def _tamed(residuals: Float[Array, "time size"], valid: Bool[Array, " time"]) -> Float[Array, "time size"]:
+    """In a place that is new to the model every error is huge. Imagined everywhere else, those would wreck the policy."""
+    mean = jax.vmap(masked_mean, (1, None))
+    residuals = jnp.clip(residuals, -MOST_RESIDUAL, MOST_RESIDUAL)
+    residuals -= mean(residuals, valid)
+    return residuals / jnp.maximum(1, mean(jnp.abs(residuals), valid) / MOST_MEAN_RESIDUAL)
 
 
 def _join(first: Normalizer, second: Normalizer) -> Normalizer:

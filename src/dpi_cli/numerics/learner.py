@@ -29,14 +29,17 @@ class Learner(eqx.Module):
 
     def descend(self, gradient: Mlp, learning_rate: ArrayLike, averaging: float) -> Self:
         optimizer, network = self.optimizer.descend(self.network, gradient, learning_rate)
-        average = jax.tree.map(lambda old, new: old + averaging * (new - old), self.average, network)
-        return type(self)(network, average, optimizer)
+        return type(self)(network, towards(self.average, network, averaging), optimizer)
 
     def refreshed(self) -> Self:
         return dataclasses.replace(self, optimizer=self.optimizer.refreshed())
 
     def rewritten(self, rewrite: Callable[[Mlp], Mlp]) -> Self:
         return dataclasses.replace(self, network=rewrite(self.network), average=rewrite(self.average))
+
+
+def towards(average: Mlp, network: Mlp, rate: ArrayLike) -> Mlp:
+    return jax.tree.map(lambda old, new: old + rate * (new - old), average, network)
 
 
 def follow_inputs(network: Mlp, old: Normalizer, new: Normalizer) -> Mlp:

@@ -24,14 +24,14 @@ StepSize = Annotated[float, Meta(gt=0, le=1)]
 class WorldModelSettings(Settings, frozen=True, kw_only=True):
     hidden: Hidden = (128, 128, 128)
     members: Annotated[int, Meta(ge=1, le=32), about("Networks in the ensemble.")] = 1
-    updates: Annotated[Repeats, about("Gradient steps in each iteration.")] = 50
+    updates: Annotated[Repeats, about("Gradient steps in each iteration.")] = 45
     batch_size: Annotated[Repeats, about("Transitions in each gradient step, for each member.")] = 256
     learning_rate: Annotated[StepSize, about("The optimiser's step size.")] = 7e-3
     memory: Annotated[int, Meta(ge=100, le=10**7), about("The newest transitions that are kept.")] = 100_000
 
 
 class NeuralCriticSettings(Settings, frozen=True, kw_only=True):
-    hidden: Hidden = (128, 128)
+    hidden: Hidden = (96, 96, 96)
     learning_rate: Annotated[StepSize, about("The optimiser's step size at the start.")] = 3e-3
     slope_weight: Annotated[NonNegative, about("Weight of the error in the gradient, beside that in the value.")] = 0.02
 
@@ -45,17 +45,16 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     lanes: Annotated[Repeats, about("Environments that run side by side, for each training variant.")] = 2
     lane_steps: Annotated[Repeats, about("Steps that each takes in an iteration.")] = 125
     warmup: Annotated[Count, about("Steps of random actions, for each training variant.")] = 1000
-    updates: Annotated[Repeats, about("Steps of the policy and the critic in each iteration.")] = 70
-    trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 48
-    lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 10
-    persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.6
+    updates: Annotated[Repeats, about("Steps of the policy and the critic in each iteration.")] = 64
+    trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 32
+    lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 16
+    persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.5
     discount: Annotated[float, Meta(ge=0, lt=1), about("The discount of future cost.")] = 0.995
-    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.9
+    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.95
     expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
     learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2e-3
     halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
-    averaging: Annotated[StepSize, about("The rate at which the deployed policy follows the learning one.")] = 0.015
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.1
     final_entropy: Annotated[Entropy, about("The target after `anneal_steps`.")] = -1.0
     anneal_steps: Annotated[Count, about("Steps over which the target entropy moves.")] = 100_000
