@@ -100,3 +100,9 @@ def test_weighted_sampling_draws_stored_rows_in_proportion():
     drawn = memory.sample_by(jnp.array([0, 1, 0, 3, 5, 5.0]), 4000, jax.random.key(0))
     assert set(np.unique(drawn)) == {1, 3}
     assert np.mean(drawn == 3) == pytest.approx(0.75, abs=0.03)
+
+
+def test_stacked_memories_know_their_sizes():
+    masks = jnp.arange(8) < jnp.array([[3], [8]])
+    memories = jax.vmap(Replay.empty(jnp.zeros(5)).add)(jnp.ones((2, 8)), masks)
+    assert memories.size.tolist() == [3, 5]

@@ -24,7 +24,7 @@ class Replay(eqx.Module, Generic[Rows]):
 
     @property
     def capacity(self) -> int:
-        return len(jax.tree.leaves(self.rows)[0])
+        return jax.tree.leaves(self.rows)[0].shape[self.added.ndim]  # a stack of memories has leading axes
 
     @property
     def size(self) -> Int[Array, ""]:

@@ -46,11 +46,11 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     lane_steps: Annotated[Repeats, about("Steps that each takes in an iteration.")] = 125
     warmup: Annotated[Count, about("Steps of random actions, for each training variant.")] = 1000
     updates: Annotated[Repeats, about("Steps of the policy and the critic in each iteration.")] = 64
-    trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 32
-    lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 16
+    trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 40
+    lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 12
     persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.5
     discount: Annotated[float, Meta(ge=0, lt=1), about("The discount of future cost.")] = 0.995
-    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.95
+    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.92
     expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
     learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2e-3
