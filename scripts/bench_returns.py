@@ -98,7 +98,7 @@ def measure(method: str, task: str, seed: int, arguments: argparse.Namespace) ->
 
 def tabulate(results: dict[str, dict[str, list[Run]]]) -> str:
     lines = [
-        "| task | method | steps | mean last return | each seed | seconds to the goal, median | whole command | memory |",
+        "| task | method | steps | mean last return | each seed | median seconds to goal | whole command | memory |",
         "|---|---|---|---|---|---|---|---|",
     ]
     for task, methods in results.items():

@@ -13,7 +13,7 @@ def observe(position):
 
 
 class Unstable(gymnasium.Env):
-    """x' = GROWTH x + GAIN u costs x'^2 + EFFORT u^2, less a bonus for staying within LIMIT. The action is 100 + 10 u."""
+    """x' = GROWTH x + GAIN u costs x'^2 + EFFORT u^2, less a bonus for staying within LIMIT."""
 
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (3,), np.float32)
     action_space = gymnasium.spaces.Box(80, 140, (1,), np.float32)
@@ -25,7 +25,7 @@ class Unstable(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action)
-        push = (float(action[0]) - 100) / 10
+        push = (float(action[0]) - 100) / 10  # u
         self.position = GROWTH * self.position + GAIN * push
         reward = REWARD_UNIT * (5 - self.position**2 - EFFORT * push**2)
         return observe(self.position), reward, abs(self.position) > LIMIT, False, {}

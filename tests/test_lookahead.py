@@ -8,6 +8,7 @@ import pytest
 from dpi_cli.experts.lookahead import CURVATURE, Trajectories, consult_expert, evaluate_policy
 from dpi_cli.models.replay import Replay
 from dpi_cli.models.slope_critic import Values
+from dpi_cli.models.termination import Termination
 from dpi_cli.policies.actor import surprisal
 from dpi_cli.policies.controller import Actuator
 
@@ -106,3 +107,21 @@ def test_stacked_memories_know_their_sizes():
     masks = jnp.arange(8) < jnp.array([[3], [8]])
     memories = jax.vmap(Replay.empty(jnp.zeros(5)).add)(jnp.ones((2, 8)), masks)
     assert memories.size.tolist() == [3, 5]
+
+
+def test_termination_is_learned_from_few_endings_among_many_irrelevant_entries():
+    generator = np.random.default_rng(0)
+    going_on, endings, unseen = generator.normal(size=(3, 1000, 17)).astype(np.float32)
+    going_on[:, 0], endings[:, 0], unseen[:, 0] = going_on[:, 0].clip(-1.95), -2.05, -2.3
+    ending = endings[generator.integers(30, size=(600, 16))]
+    before = ending + 0.2 * generator.normal(size=ending.shape)
+    before[..., 0] = -1.95
+    states = np.hstack([ending, before, going_on[generator.integers(1000, size=(600, 96))]], dtype=np.float32)
+    ended = np.tile(np.arange(128) < 16, (600, 1))
+
+    fit, blank = jax.jit(Termination.fit), jax.jit(lambda: Termination.random(17, jax.random.key(0)))()
+    chance = jax.jit(Termination.__call__)
+    assert not chance(fit(blank, states, np.zeros_like(ended)), unseen).any()
+    model = fit(blank, states, ended)
+    assert chance(model, unseen).mean() > 0.8
+    assert chance(model, going_on)[going_on[:, 0] > -1].mean() < 0.002

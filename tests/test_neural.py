@@ -15,18 +15,25 @@ SMALL = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]"
 UNSTABLE = ("env=gym", "env.id=neural_env:Unstable-v0", *SMALL, "algo.anneal_steps=2000", "eval.every=1000")
 
 
-def test_learns_the_optimal_feedback_in_awkward_units(dpi, tmp_path):
+def test_learns_the_optimal_feedback_in_awkward_units_and_can_start_from_it(dpi, tmp_path):
     result = dpi("train", *UNSTABLE, "steps=5000", "out=run")
     assert result.code == 0
     assert result.out.startswith("aggrevated_neural on")
 
     growth, gain, effort = neural_env.GROWTH, neural_env.GAIN, neural_env.EFFORT
-    curvature = scipy.linalg.solve_discrete_are(growth, gain, 1, effort).item()
+    discount = settings_for(*UNSTABLE).algo.discount_for(neural_env.HORIZON)
+    curvature = scipy.linalg.solve_discrete_are(
+        discount**0.5 * growth, discount**0.5 * gain, 1, discount * effort
+    ).item()
     feedback = -curvature * growth * gain / (effort + curvature * gain**2)
     positions = np.linspace(-0.8, 0.8, 9)
     controller = load_policy(tmp_path / "run/policy.safetensors").policy
     pushes = (controller(np.stack([neural_env.observe(position) for position in positions]))[:, 0] - 100) / 10
     np.testing.assert_allclose(pushes, feedback * positions, atol=0.12)
+
+    assert dpi("train", *UNSTABLE, "start=run", "steps=1500", "out=second").code == 0
+    costs = [row["eval_cost"] for row in timeless_rows("second") if "eval_cost" in row]
+    np.testing.assert_allclose(costs, timeless_rows("run")[-1]["eval_cost"], rtol=1e-4)
 
 
 def test_a_larger_budget_extends_a_run_exactly(dpi):
@@ -81,13 +88,13 @@ def test_the_large_preset_is_the_same_algorithm_with_an_ensemble():
     ("words", "message"),
     [
         (("env=gym", "env.id=CartPole-v1"), "algo=trpo_gae"),
-        (("env=cartpole", "algo.model.members=5"), "multiple of algo.model.members"),
+        (("env=cartpole", "algo.model.members=7"), "multiple of algo.model.members"),
         (("env=cartpole", "algo.critic.hidden=[]"), "algo.critic.hidden"),
         (("env=cartpole", "algo.discount=1"), "algo.discount"),
     ],
 )
 def test_refuses_what_it_cannot_run(dpi, tmp_path, words, message):
-    result = dpi("train", "algo=aggrevated_neural", *words)
+    result = dpi("train", "algo=aggrevated_neural", "steps=0", *words)
     assert result.code == 2
     assert message in result.err
     assert not (tmp_path / "runs").exists()

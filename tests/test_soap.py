@@ -15,7 +15,7 @@ def units(mean, scale):
 def test_solves_a_badly_conditioned_regression_only_when_the_bases_turn():
     generator = np.random.default_rng(0)
     rotation = np.linalg.qr(generator.normal(size=(4, 4)))[0]
-    inputs = generator.normal(size=(64, 4)) * [1, 0.2, 0.05, 0.01] @ rotation
+    inputs = generator.normal(size=(64, 4)) * [1, 0.3, 0.1, 0.05] @ rotation
     targets = inputs @ generator.normal(size=(4, 3)) + 0.5 + 0.002 * generator.normal(size=(64, 3))
     exact = np.linalg.lstsq(np.c_[inputs, np.ones(64)], targets)[0]
     start = Mlp((jnp.zeros((4, 3)),), (jnp.zeros(3),), "tanh")

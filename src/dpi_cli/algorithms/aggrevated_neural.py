@@ -38,6 +38,8 @@ FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
 """Of entropy, in units of the spread of a step's cost."""
 TUNING_RATE = 0.02
 """The most that the logarithm of entropy's price, or of the expert's boldness, moves in an update."""
+HELD_UPDATES = 1000
+"""A policy from `start=` waits this long for a model and a critic that will not spoil it."""
 EARLY_SHARE = 0.1
 """Of the imagined trajectories' starts, those drawn from early in episodes, which every episode must get through."""
 
@@ -52,6 +54,8 @@ class Learning(NamedTuple):
     survival: Float[Array, "variant row"]
     log_price: Float[Array, ""]
     log_boldness: Float[Array, ""]
+    held: Int[Array, ""]
+    """Updates for which the policy still stays as it is."""
 
 
 class NeuralState(NamedTuple):
@@ -81,7 +85,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             )
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RestartingSampler:
-        return RestartingSampler(task, Plan(self.settings.lanes, self.settings.lane_steps, streaming=True), variants)
+        lanes = self.settings.lanes_for(self.spec.horizon)
+        return RestartingSampler(task, Plan(lanes, self.settings.iteration_steps // lanes, streaming=True), variants)
 
     @eqx.filter_jit(compiler_options=QUICK_COMPILATION)
     def init(self, variants: int, key: PRNGKeyArray) -> NeuralState:
@@ -93,12 +98,23 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         ends = jnp.zeros((settings.trajectories, states))
         critics, models, ends, times = jax.tree.map(
             lambda leaf: jnp.broadcast_to(leaf, (variants, *leaf.shape)),
-            (critic, model, ends, jnp.zeros(settings.lanes, int)),
+            (critic, model, ends, jnp.zeros(settings.lanes_for(self.spec.horizon), int)),
         )
         log_price = jnp.log(jnp.float32(FIRST_PRICE))
-        learning = Learning(Learner.of(network, WEIGHT_DECAY), critics, ends, ends[..., 0], log_price, jnp.zeros(()))
+        learning = Learning(
+            Learner.of(network, WEIGHT_DECAY), critics, ends, ends[..., 0], log_price, jnp.zeros(()), jnp.zeros((), int)
+        )
         actuator = Actuator.for_task(self.spec, "tanh")
         return NeuralState(learning, network, models, Normalizer.identity(states), actuator, times)
+
+    def started_from(self, state: NeuralState, controller: Controller, noise: float) -> NeuralState:
+        # Copies, because `step` donates its arrays.
+        actor = Actor.around(controller, noise)
+        policy, deployed, normalizer = jax.tree.map(
+            jnp.array, (Learner.of(actor.network, WEIGHT_DECAY), actor.network, actor.normalizer)
+        )
+        learning = state.learning._replace(policy=policy, held=jnp.array(HELD_UPDATES, int))
+        return state._replace(learning=learning, deployed=deployed, normalizer=normalizer)
 
     def explorer(self, state: NeuralState) -> Actor:
         return Actor(state.normalizer, state.learning.policy.average, state.actuator)
@@ -134,7 +150,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
 
         stored, fresh = state.models.memory.size.sum(), batch.valid.sum()
         new = state.normalizer.blend(batch.next_observations, batch.valid, fresh / jnp.maximum(stored + fresh, 1))
-        old = select(state.learning.policy.optimizer.steps > 0, state.normalizer, new)
+        old = select(state.learning.policy.network.is_blank(), new, state.normalizer)
         learning = state.learning._replace(
             policy=state.learning.policy.rewritten(lambda network: follow_inputs(network, old, new)),
             critics=jax.vmap(lambda critic: critic.renormalized(old, new))(state.learning.critics),
@@ -147,7 +163,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
         ending = model.memory.rows.terminated.sum() / jnp.maximum(model.memory.size, 1)
-        mean = model.outcome_units.mean[-1] / (1 - self.settings.discount * (1 - ending))
+        mean = model.outcome_units.mean[-1] / (1 - self.settings.discount_for(self.spec.horizon) * (1 - ending))
         spread = 10 * model.cost_unit + jnp.where(ending > 0, jnp.abs(mean), 0)
         return select(critic.optimizer.steps > 0, critic, critic.starting_at(mean, spread))
 
@@ -169,7 +185,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
                 model,
                 self.spec.cost,
                 entropy,
-                settings.discount,
+                settings.discount_for(self.spec.horizon),
                 actor.normalizer(starts),
                 settings.lookahead,
                 key,
@@ -196,20 +212,21 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         def update(learning: Learning, drawn: tuple[Array, PRNGKeyArray]) -> tuple[Learning, Report]:
             stored_starts, keys = drawn
             goes_on = jax.random.uniform(keys[0], learning.survival.shape) < settings.persistence * learning.survival
-            # Rolling passes the trajectories on to other members of the ensemble.
             starts = jnp.where(goes_on[..., None], learning.ends, stored_starts)
+            # Rolling passes the trajectories on to other members of the ensemble.
             starts = jnp.roll(starts, settings.trajectories // settings.model.members, 1)
             gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0))(
                 learning, state.models, learning.critics, starts, keys[1:]
             )
             gradient = jax.tree.map(lambda parts: parts.mean(0) / learning.critics.critic.units.scale.mean(), gradients)
-            policy = learning.policy.descend(gradient, slowing * settings.learning_rate, AVERAGING)
-            log_price = _tuned(learning.log_price, target_entropy - report.entropy.mean())
+            free = learning.held == 0
+            policy = learning.policy.descend(gradient, free * slowing * settings.learning_rate, AVERAGING)
+            log_price = _tuned(learning.log_price, free * (target_entropy - report.entropy.mean()))
             log_boldness = learning.log_boldness
             if settings.expert_kl > 0:
                 log_boldness = _tuned(log_boldness, jnp.log(settings.expert_kl / report.expert_kl.mean()))
             log_price = jnp.maximum(log_price, jnp.log(LEAST_PRICE))
-            return Learning(policy, critics, ends, survival, log_price, log_boldness), report
+            return Learning(policy, critics, ends, survival, log_price, log_boldness, learning.held - ~free), report
 
         start_key, update_key = jax.random.split(key)
         starts = jax.vmap(self._draw_starts, out_axes=1)(state.models, jax.random.split(start_key, variants))

@@ -11,9 +11,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from dpi_cli.numerics.mlp import Mlp
 
 HIDDEN = 32
-INPUT_PENALTY = 1e-3
-"""Endings are few, and most rules read few entries, so each entry that the network uses has a price."""
-OUTPUT_PENALTY = 1e-4
+INPUT_PENALTY = 1e-2
+"""The price of each entry that the network reads. Endings are few, and at a lower price it learns them by heart."""
+OUTPUT_PENALTY = 1e-5
 _OPTIMIZER = optax.adam(1e-2)
 
 

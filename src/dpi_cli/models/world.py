@@ -27,7 +27,7 @@ LEAST_LOG_SPREAD, MOST_LOG_SPREAD = -5.0, 0.5
 RESIDUALS = 2500
 MOST_RESIDUAL, MOST_MEAN_RESIDUAL = 5.0, 1.0
 """In predicted standard deviations. A normal variable's mean size is 0.8."""
-TERMINATION_UPDATES, ENDINGS, OTHERS = 40, 16, 80
+TERMINATION_UPDATES, ENDINGS, OTHERS = 40, 16, 96
 
 
 class Steps(NamedTuple):
@@ -194,8 +194,8 @@ class WorldModel(eqx.Module):
 
         going_on = jnp.zeros_like(endings.terminated)
         return self.termination.fit(
-            self.state_units(batches(endings.reached, endings.observations, endings.observations, others.reached)),
-            batches(endings.terminated, going_on, going_on, others.terminated),
+            self.state_units(batches(endings.reached, endings.observations, others.reached)),
+            batches(endings.terminated, going_on, others.terminated),
         )
 
     def _in_units(self, states: Normalizer, actions: Normalizer, outcomes: Normalizer) -> Self:
@@ -225,7 +225,7 @@ def _split(outputs: Float[Array, "row outputs"]) -> tuple[Float[Array, "row stat
 
 
 def _tamed(residuals: Float[Array, "time size"], valid: Bool[Array, " time"]) -> Float[Array, "time size"]:
-    """In a place that is new to the model every error is huge. Imagined everywhere else, those would wreck the policy."""
+    """Where the model is lost every error is huge. Imagined everywhere else, those would wreck the policy."""
     mean = jax.vmap(masked_mean, (1, None))
     residuals = jnp.clip(residuals, -MOST_RESIDUAL, MOST_RESIDUAL)
     residuals -= mean(residuals, valid)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -41,6 +41,16 @@ class Actor(Policy):
     normalizer: Normalizer
     network: Mlp
     actuator: Actuator
+
+    @classmethod
+    def around(cls, controller: Controller, noise: float) -> Self:
+        """The controller with this standard deviation everywhere, or the nearest one that can still be learned."""
+        share = (math.log(noise) - LEAST_LOG_NOISE) / (MOST_LOG_NOISE - LEAST_LOG_NOISE)
+        output = 2 * (math.atanh(2 * min(max(share, 0.05), 0.95) - 1) - START)
+        (*weights, weight), (*biases, bias) = controller.network.weights, controller.network.biases
+        weight, bias = jnp.hstack([weight, jnp.zeros_like(weight)]), jnp.hstack([bias, jnp.full_like(bias, output)])
+        network = dataclasses.replace(controller.network, weights=(*weights, weight), biases=(*biases, bias))
+        return cls(controller.normalizer, network, controller.actuator)
 
     def draw_noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape noise"]:
         return jax.random.normal(key, (*shape, len(self.actuator.low)))

@@ -76,7 +76,7 @@ class EnvSettings(Component, frozen=True, kw_only=True):
         """Refuse what `dpi check` can describe and no algorithm can train on."""
 
     def default_algorithm(self) -> str:
-        return "aggrevated_ilqg"
+        return "aggrevated_neural"
 
     def label(self) -> str:
         return self.name

@@ -64,7 +64,7 @@ class GymSettings(CostedSettings, frozen=True, kw_only=True):
         return super().input_files() | user_code.sources(modules) | (model_files(model) if model else {})
 
     def default_algorithm(self) -> str:
-        return "trpo_gae"
+        return "trpo_gae" if self.build().spec.choices else super().default_algorithm()
 
     def label(self) -> str:
         return self.id

@@ -42,14 +42,18 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     builder: ClassVar[str] = "dpi_cli.algorithms.aggrevated_neural:AggrevatedNeural"
     default_steps: ClassVar[int] = 50_000
 
-    lanes: Annotated[Repeats, about("Environments that run side by side, for each training variant.")] = 2
-    lane_steps: Annotated[Repeats, about("Steps that each takes in an iteration.")] = 125
+    iteration_steps: Annotated[Repeats, about("Steps in each iteration, for each training variant.")] = 250
+    lanes: Annotated[
+        Repeats | None, about("Environments that share those steps. Unset: 2, or up to 10 if episodes are short.")
+    ] = None
     warmup: Annotated[Count, about("Steps of random actions, for each training variant.")] = 1000
     updates: Annotated[Repeats, about("Steps of the policy and the critic in each iteration.")] = 64
     trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 40
     lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 12
     persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.5
-    discount: Annotated[float, Meta(ge=0, lt=1), about("The discount of future cost.")] = 0.995
+    discount: Annotated[
+        Annotated[float, Meta(ge=0, lt=1)] | None, about("Unset: 1 - 5 / horizon, within 0.95 to 0.995.")
+    ] = None
     trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.92
     expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
@@ -67,3 +71,12 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
                 f"algo.trajectories ({self.trajectories}) must be a multiple of "
                 f"algo.model.members ({self.model.members})"
             )
+        if self.iteration_steps < (self.lanes or 10):
+            raise ValueError(f"algo.iteration_steps ({self.iteration_steps}) is fewer than the lanes: raise it")
+
+    def discount_for(self, horizon: int) -> float:
+        return min(max(1 - 5 / horizon, 0.95), 0.995) if self.discount is None else self.discount
+
+    def lanes_for(self, horizon: int) -> int:
+        """Enough that an iteration is a small part of an episode: an unstable system must not first run far away."""
+        return self.lanes or next((lanes for lanes in (2, 5) if 4 * self.iteration_steps <= lanes * horizon), 10)
