@@ -46,9 +46,9 @@ def test_a_larger_budget_extends_a_run_exactly(dpi):
 
 def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
     options = ("algo.model.members=2", "algo.expert_kl=0.3", "algo.trajectories=16", "variants.train=2")
-    assert dpi("train", "env=cartpole", *SMALL, *options, "steps=10000", "out=run").code == 0
+    assert dpi("train", "env=cartpole", *SMALL, *options, "steps=9000", "out=run").code == 0
     rows = timeless_rows("run")
-    assert rows[-1]["eval_cost"] < 0.05 * rows[0]["eval_cost"]
+    assert rows[-1]["eval_cost"] < 0.01 * rows[0]["eval_cost"]
     assert rows[-1]["expert_kl"] == pytest.approx(0.3, rel=0.3)
 
 
