@@ -12,7 +12,7 @@ from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.storage import load_policy
 
 SMALL = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]", "algo.model.memory=2000")
-UNSTABLE = ("env=gym", "env.id=neural_env:Unstable-v0", *SMALL, "algo.anneal_steps=2000", "eval.every=1000")
+UNSTABLE = ("env=gym", "env.id=neural_env:Unstable-v0", *SMALL, "eval.every=1000")
 
 
 def test_learns_the_optimal_feedback_in_awkward_units_and_can_start_from_it(dpi, tmp_path):
@@ -45,8 +45,9 @@ def test_a_larger_budget_extends_a_run_exactly(dpi):
 
 
 def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
-    options = ("algo.model.members=2", "algo.expert_kl=0.3", "algo.trajectories=16", "variants.train=2")
-    assert dpi("train", "env=cartpole", *SMALL, *options, "steps=9000", "out=run").code == 0
+    sizes = ("algo.model.hidden=[48,48]", "algo.critic.hidden=[48,48]", "algo.trajectories=24")
+    options = ("algo.model.members=2", "algo.expert_kl=0.3", "variants.train=2")
+    assert dpi("train", "env=cartpole", *sizes, *options, "steps=9000", "out=run").code == 0
     rows = timeless_rows("run")
     assert rows[-1]["eval_cost"] < 0.01 * rows[0]["eval_cost"]
     assert rows[-1]["expert_kl"] == pytest.approx(0.3, rel=0.3)

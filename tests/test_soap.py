@@ -15,23 +15,23 @@ def units(mean, scale):
 def test_solves_a_badly_conditioned_regression_only_when_the_bases_turn():
     generator = np.random.default_rng(0)
     rotation = np.linalg.qr(generator.normal(size=(4, 4)))[0]
-    inputs = generator.normal(size=(64, 4)) * [1, 0.3, 0.1, 0.05] @ rotation
-    targets = inputs @ generator.normal(size=(4, 3)) + 0.5 + 0.002 * generator.normal(size=(64, 3))
-    exact = np.linalg.lstsq(np.c_[inputs, np.ones(64)], targets)[0]
+    inputs = (generator.normal(size=(20, 50, 16, 4)) * [1, 0.3, 0.1, 0.02] @ rotation).astype(np.float32)
+    exact = generator.normal(size=(5, 3)).astype(np.float32)
     start = Mlp((jnp.zeros((4, 3)),), (jnp.zeros(3),), "tanh")
 
     @jax.jit
-    def descend(optimizer, network, rate):
-        def step(_, carry):
-            gradient = jax.grad(lambda network: jnp.mean((network(inputs) - targets) ** 2))(carry[1])
-            return carry[0].descend(carry[1], gradient, rate)
+    def descend(optimizer, network, batches, rate):
+        def step(carry, batch):
+            targets = batch @ exact[:4] + exact[4]
+            gradient = jax.grad(lambda network: jnp.mean(jnp.abs(network(batch) - targets)))(carry[1])
+            return carry[0].descend(carry[1], gradient, rate), None
 
-        return jax.lax.fori_loop(0, 20, step, (optimizer, network))
+        return jax.lax.scan(step, (optimizer, network), batches)[0]
 
     def error(refresh):
         optimizer, network = Soap.for_network(start, weight_decay=0), start
         for stage in range(20):
-            optimizer, network = descend(optimizer, network, 0.1 * 0.9**stage)
+            optimizer, network = descend(optimizer, network, inputs[stage], 0.05 * 0.75**stage)
             optimizer = refresh(optimizer)
         return np.abs(np.vstack([network.weights[0], network.biases[0]]) - exact).max()
 

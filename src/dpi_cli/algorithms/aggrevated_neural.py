@@ -38,6 +38,8 @@ FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
 """Of entropy, in units of the spread of a step's cost."""
 TUNING_RATE = 0.02
 """The most that the logarithm of entropy's price, or of the expert's boldness, moves in an update."""
+FIRST_SIGHT, SHORT_SIGHTED_EPISODES = 0.25, 25
+"""1 / (1 - discount) starts at this share of its last value, and grows over this many horizons of steps."""
 HELD_UPDATES = 1000
 """A policy from `start=` waits this long for a model and a critic that will not spoil it."""
 EARLY_SHARE = 0.1
@@ -160,10 +162,16 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             learning, follow_inputs(state.deployed, old, new), models, new, state.actuator, next_times
         ), errors.mean()
 
+    def _discount(self, steps: Array) -> Float[Array, ""]:
+        """Short sight at first. With a long view a hopper learns to stand still, and never dares the first hop."""
+        horizon = self.spec.horizon
+        share = jnp.minimum(1, FIRST_SIGHT + (1 - FIRST_SIGHT) * steps / float(SHORT_SIGHTED_EPISODES * horizon))
+        return jnp.maximum(0, 1 - (1 - self.settings.discount_for(horizon)) / share)
+
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
         ending = model.memory.rows.terminated.sum() / jnp.maximum(model.memory.size, 1)
-        mean = model.outcome_units.mean[-1] / (1 - self.settings.discount_for(self.spec.horizon) * (1 - ending))
+        mean = model.outcome_units.mean[-1] / (1 - self._discount(model.memory.added) * (1 - ending))
         spread = 10 * model.cost_unit + jnp.where(ending > 0, jnp.abs(mean), 0)
         return select(critic.optimizer.steps > 0, critic, critic.starting_at(mean, spread))
 
@@ -171,7 +179,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         settings, variants = self.settings, len(state.times)
         steps = state.models.memory.added.mean()
         slowing = 1 / (1 + steps / settings.halving_steps)
-        progress = jnp.minimum(steps / settings.anneal_steps, 1)
+        progress = jnp.minimum(steps / float(settings.anneal_episodes * self.spec.horizon), 1)
         target_entropy = settings.entropy + progress * (settings.final_entropy - settings.entropy)
 
         def consult(
@@ -185,7 +193,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
                 model,
                 self.spec.cost,
                 entropy,
-                settings.discount_for(self.spec.horizon),
+                self._discount(steps),
                 actor.normalizer(starts),
                 settings.lookahead,
                 key,

@@ -52,7 +52,8 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 12
     persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.5
     discount: Annotated[
-        Annotated[float, Meta(ge=0, lt=1)] | None, about("Unset: 1 - 5 / horizon, within 0.95 to 0.995.")
+        Annotated[float, Meta(ge=0, lt=1)] | None,
+        about("Once it has risen. Unset: 1 - 5 / horizon, within 0.95 to 0.995."),
     ] = None
     trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.92
     expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
@@ -60,8 +61,8 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2e-3
     halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.1
-    final_entropy: Annotated[Entropy, about("The target after `anneal_steps`.")] = -1.0
-    anneal_steps: Annotated[Count, about("Steps over which the target entropy moves.")] = 100_000
+    final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
+    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 100
     model: WorldModelSettings = WorldModelSettings()
     critic: NeuralCriticSettings = NeuralCriticSettings()
 
