@@ -4,7 +4,7 @@ Each training variant has its own world model and critic, and the one policy lea
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -32,7 +32,7 @@ AVERAGING = 0.015
 """The rate, in each update, at which the exploring policy follows the learning one."""
 DEPLOYED_SHARE = 0.05
 """The deployed policy is the exploring one's average over about this share of the stored steps."""
-QUICK_COMPILATION = {"xla_backend_optimization_level": 1}
+QUICK_COMPILATION: dict[str, Any] = {"compiler_options": {"xla_backend_optimization_level": 1}}
 """A fifth less time to compile, and no slower to run."""
 FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
 """Of entropy, in units of the spread of a step's cost."""
@@ -90,7 +90,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         lanes = self.settings.lanes_for(self.spec.horizon)
         return RestartingSampler(task, Plan(lanes, self.settings.iteration_steps // lanes, streaming=True), variants)
 
-    @eqx.filter_jit(compiler_options=QUICK_COMPILATION)
+    @eqx.filter_jit(**QUICK_COMPILATION)
     def init(self, variants: int, key: PRNGKeyArray) -> NeuralState:
         settings, states, actions = self.settings, self.spec.observation_size, self.spec.action_size
         policy_key, critic_key, model_key = jax.random.split(key, 3)
@@ -124,7 +124,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
     def controller(self, state: NeuralState) -> Controller:
         return Actor(state.normalizer, state.deployed, state.actuator).without_noise()
 
-    @eqx.filter_jit(donate="all-except-first", compiler_options=QUICK_COMPILATION)
+    @eqx.filter_jit(donate="all-except-first", **QUICK_COMPILATION)
     def step(self, state: NeuralState, batch: Rollouts, key: PRNGKeyArray) -> tuple[NeuralState, Metrics]:
         fit_key, improve_key = jax.random.split(key)
         state, model_error = self._observe(state, batch)

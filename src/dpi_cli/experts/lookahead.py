@@ -4,6 +4,7 @@ The closed loop is linearised along each imagined trajectory, with its noise hel
 the trajectory, and u an offset to the policy's mean and log noise. Cost includes the entropy term throughout.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def imagine(
     model: WorldModel,
     known_cost: Cost | None,
     entropy: EntropyTerm,
-    discount: float,
+    discount: ArrayLike,
     starts: Float[Array, "row state"],
     length: int,
     key: PRNGKeyArray,
@@ -74,7 +75,7 @@ def imagine(
 
     def step(states: Array, draws: Array) -> tuple[Array, tuple]:
         (reached, costs), pull_back, extras = jax.vjp(
-            lambda *point: closed_loop(*point, draws), states, jnp.zeros((rows, 2 * actions)), has_aux=True
+            functools.partial(closed_loop, draws=draws), states, jnp.zeros((rows, 2 * actions)), has_aux=True
         )
         return reached, (reached, costs, *extras, pull_back)
 

@@ -14,7 +14,7 @@ HIDDEN = 32
 INPUT_PENALTY = 1e-2
 """The price of each entry that the network reads. Endings are few, and at a lower price it learns them by heart."""
 OUTPUT_PENALTY = 1e-5
-_OPTIMIZER = optax.adam(1e-2)
+_OPTIMIZER: Any = optax.adam(1e-2)
 
 
 def _logits(network: Mlp, states: Float[Array, "*batch state"]) -> Float[Array, " *batch"]:
@@ -45,7 +45,7 @@ class Termination(eqx.Module):
         def descend(index: Array, model: Self) -> Self:
             gradient = jax.grad(loss)(model.network, states[index], ended[index])
             change, optimizer_state = _OPTIMIZER.update(gradient, model.optimizer_state)
-            return type(self)(optax.apply_updates(model.network, change), optimizer_state, jnp.bool(True))
+            return type(self)(eqx.apply_updates(model.network, change), optimizer_state, jnp.bool(True))
 
         # Before the first ending the penalty alone would act, and leave a dead network.
         return jax.lax.fori_loop(0, jnp.where(ended.any(), len(ended), 0), descend, self)
