@@ -30,7 +30,7 @@ from dpi_cli.settings.neural import NeuralSettings
 WEIGHT_DECAY = 0.01
 AVERAGING = 0.015
 """The rate, in each update, at which the exploring policy follows the learning one."""
-DEPLOYED_SHARE = 0.05
+DEPLOYED_SHARE = 0.08
 """The deployed policy is the exploring one's average over about this share of the stored steps."""
 QUICK_COMPILATION: dict[str, Any] = {"compiler_options": {"xla_backend_optimization_level": 1}}
 """A fifth less time to compile, and no slower to run."""
@@ -38,7 +38,7 @@ FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
 """Of entropy, in units of the spread of a step's cost."""
 TUNING_RATE = 0.02
 """The most that the logarithm of entropy's price, or of the expert's boldness, moves in an update."""
-FIRST_SIGHT, SHORT_SIGHTED_EPISODES = 0.25, 25
+FIRST_SIGHT, SHORT_SIGHTED_EPISODES = 0.2, 45
 """1 / (1 - discount) starts at this share of its last value, and grows over this many horizons of steps."""
 HELD_UPDATES = 1000
 """A policy from `start=` waits this long for a model and a critic that will not spoil it."""
@@ -158,12 +158,11 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             critics=jax.vmap(lambda critic: critic.renormalized(old, new))(state.learning.critics),
         )
         models, errors = jax.vmap(WorldModel.observe, (0, 0, 0, None))(state.models, steps, batch.valid, new)
-        return NeuralState(
-            learning, follow_inputs(state.deployed, old, new), models, new, state.actuator, next_times
-        ), errors.mean()
+        deployed = follow_inputs(state.deployed, old, new)
+        return NeuralState(learning, deployed, models, new, state.actuator, next_times), errors.mean()
 
     def _discount(self, steps: Array) -> Float[Array, ""]:
-        """Short sight at first. With a long view a hopper learns to stand still, and never dares the first hop."""
+        """With a long view from the start a hopper only ever stands. With a short one to the end it risks falls."""
         horizon = self.spec.horizon
         share = jnp.minimum(1, FIRST_SIGHT + (1 - FIRST_SIGHT) * steps / float(SHORT_SIGHTED_EPISODES * horizon))
         return jnp.maximum(0, 1 - (1 - self.settings.discount_for(horizon)) / share)
@@ -188,16 +187,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             """For one variant: the gradient of the expert's disadvantage, and a better critic."""
             actor = Actor(state.normalizer, learning.policy.network, state.actuator)
             entropy = EntropyTerm(jnp.exp(learning.log_price) * model.cost_unit, target_entropy)
-            imagined = imagine(
-                actor,
-                model,
-                self.spec.cost,
-                entropy,
-                self._discount(steps),
-                actor.normalizer(starts),
-                settings.lookahead,
-                key,
-            )
+            starts, discount = actor.normalizer(starts), self._discount(steps)
+            imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key)
             states, weights = imagined.states, imagined.weights
             values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
             expert_kl = jnp.zeros(())

@@ -82,7 +82,7 @@ def imagine(
     action_key, model_key = jax.random.split(key)
     draws = jnp.dstack([actor.draw_noise(action_key, (length, rows)), model.draw_noise(length, rows, model_key)])
     reached, costs, noise, surprisals, pull_back = jax.lax.scan(step, starts, draws)[1]
-    going_on, to_states = jax.vjp(lambda states: discount * (1 - model.termination(states)), reached)
+    going_on, to_states = jax.vjp(lambda states: (1 - model.termination(states)) * discount, reached)
     discounts = Values(going_on, to_states(jnp.ones_like(going_on))[0])
     return Trajectories(jnp.concatenate([starts[None], reached]), costs, discounts, noise, surprisals, pull_back)
 

@@ -53,7 +53,7 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.5
     discount: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,
-        about("Once it has risen. Unset: 1 - 5 / horizon, within 0.95 to 0.995."),
+        about("Once it has risen. Unset: 1 - 2.5 / horizon, within 0.95 to 0.9975."),
     ] = None
     trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.92
     expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
@@ -62,7 +62,7 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.1
     final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
-    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 100
+    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 150
     model: WorldModelSettings = WorldModelSettings()
     critic: NeuralCriticSettings = NeuralCriticSettings()
 
@@ -76,7 +76,7 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
             raise ValueError(f"algo.iteration_steps ({self.iteration_steps}) is fewer than the lanes: raise it")
 
     def discount_for(self, horizon: int) -> float:
-        return min(max(1 - 5 / horizon, 0.95), 0.995) if self.discount is None else self.discount
+        return min(max(1 - 2.5 / horizon, 0.95), 0.9975) if self.discount is None else self.discount
 
     def lanes_for(self, horizon: int) -> int:
         """Enough that an iteration is a small part of an episode: an unstable system must not first run far away."""
