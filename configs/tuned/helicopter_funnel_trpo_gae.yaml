@@ -7,3 +7,6 @@ algo:
   discount: 0.98
   policy_kl: 0.05
   noise: 0.03
+  orthogonal: false
+  compensate: true
+  natural_gradient: {damping: 0.1, fisher_samples: 500}

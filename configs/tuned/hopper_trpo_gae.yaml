@@ -7,3 +7,6 @@ algo:
   discount: 0.97
   policy_kl: 0.04
   noise: 0.5
+  orthogonal: false
+  compensate: true
+  natural_gradient: {damping: 0.1, fisher_samples: 500}

@@ -7,3 +7,6 @@ algo:
   discount: 0.999
   policy_kl: 0.04
   noise: 0.6
+  orthogonal: false
+  compensate: true
+  natural_gradient: {damping: 0.1, fisher_samples: 500}

@@ -15,7 +15,7 @@ from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
 from dpi_cli.models.critic import Critic
-from dpi_cli.numerics.arrays import TINY, masked_mean, merge_leading
+from dpi_cli.numerics.arrays import TINY, masked_mean, merge_leading, select
 from dpi_cli.numerics.mlp import Mlp
 from dpi_cli.numerics.returns import generalized_disadvantages
 from dpi_cli.policies.controller import Controller
@@ -42,10 +42,13 @@ class TrpoGae(Algorithm[TrpoState]):
     @eqx.filter_jit
     def init(self, variants: int, key: PRNGKeyArray) -> TrpoState:
         policy_key, critic_key = jax.random.split(key)
+        critic = Critic.random(self.spec.observation_size, self.settings.hidden, critic_key)
         controller = Controller.random(self.spec, self.settings.hidden, "clip", policy_key)
+        if self.settings.orthogonal:
+            controller = dataclasses.replace(controller, network=_orthogonal(controller.network, policy_key))
+            critic = dataclasses.replace(critic, network=_orthogonal(critic.network, critic_key))
         discrete = self.spec.choices is not None
         policy = CategoricalPolicy(controller) if discrete else GaussianPolicy.around(controller, self.settings.noise)
-        critic = Critic.random(self.spec.observation_size, self.settings.hidden, critic_key)
         return TrpoState(policy, critic, jnp.int32(0))
 
     def started_from(self, state: TrpoState, controller: Controller, noise: float) -> TrpoState:
@@ -63,6 +66,13 @@ class TrpoGae(Algorithm[TrpoState]):
         valid, rate = samples.valid, jnp.maximum(1 / (state.iteration + 1), SLOWEST_STATISTICS_RATE)
         policy = state.policy.adapted_to(samples.observations, valid, rate)
         old, normalize = state.policy.controller.normalizer, policy.controller.normalizer
+        critic = state.critic
+        if settings.compensate:
+            rewritten = critic.network.renormalized(old, normalize)
+            critic = dataclasses.replace(critic, network=select(rate == 1, critic.network, rewritten))
+        else:
+            # The first batch replaces the statistics outright, which would wreck a policy from `start=`.
+            policy = select(rate == 1, policy, policy.with_parameters(state.policy.parameters()))
 
         values = state.critic(old(lanes.observations))
         estimate = functools.partial(
@@ -84,11 +94,9 @@ class TrpoGae(Algorithm[TrpoState]):
             policy, samples.observations, valid, surrogate, settings.policy_kl, settings.natural_gradient
         )
 
-        network = jax.lax.cond(
-            rate == 1, lambda: state.critic.network, lambda: state.critic.network.renormalized(old, normalize)
+        critic = self._fit_critic(
+            critic.adapted_to(targets, valid, rate), normalize(samples.observations), targets, valid
         )
-        critic = dataclasses.replace(state.critic, network=network).adapted_to(targets, valid, rate)
-        critic = self._fit_critic(critic, normalize(samples.observations), targets, valid)
         spread = masked_mean((targets - masked_mean(targets, valid)) ** 2, valid)
         metrics = {
             "policy_kl": report.distance,
@@ -122,3 +130,9 @@ class TrpoGae(Algorithm[TrpoState]):
             critic.network, score, lambda network: network(fisher_features), radius, self.settings.critic
         )
         return dataclasses.replace(critic, network=network)
+
+
+def _orthogonal(network: Mlp, key: PRNGKeyArray) -> Mlp:
+    draw, (*hidden, last) = jax.nn.initializers.orthogonal(2**0.5), network.weights
+    redrawn = [draw(jax.random.fold_in(key, index), weight.shape) for index, weight in enumerate(hidden)]
+    return dataclasses.replace(network, weights=(*redrawn, last))
