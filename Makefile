@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 ARGS ?= env=hopper algo=aggrevated_ilqg
 
-.PHONY: train setup test lint
+.PHONY: train setup test lint docs bench bench-control bench-speed
 
 train: $(READY)
 	$(BIN)/dpi train $(ARGS)
@@ -20,6 +20,18 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python scripts/settings_page.py > docs/settings.md
+
+# Hours on two cores. Each part is a target of its own: see docs/performance.md.
+bench: bench-control bench-speed bench-sweeps bench-export bench-returns
+
+bench-control: $(READY)
+	$(BIN)/python scripts/bench_control.py
+
+bench-speed: $(READY)
+	$(BIN)/python scripts/bench_speed.py
 
 $(UV):
 	$(PYTHON) -m venv .tools

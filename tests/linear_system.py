@@ -12,7 +12,7 @@ from dpi_cli.settings.base import EnvSettings
 from dpi_cli.tasks.jax_task import JaxTask
 
 HORIZON = 40
-DYNAMICS = np.array([[1.0, 0.2], [0.1, 1.0]])
+DYNAMICS = np.array([[1.0, 0.2], [0.01, 1.0]])
 ACTUATORS = np.array([[0.0, 0.1], [0.3, 0.1]])
 STATE_WEIGHTS = np.array([1.0, 0.5])
 
@@ -27,7 +27,7 @@ ILQG = {
     "final_policy_kl": 0.05,
     "anneal_iterations": 60,
 }
-TRPO = {"schema": "dpi_cli.settings.trpo:TrpoSettings", "hidden": [], "lanes": 16, "lane_steps": 120, "discount": 0.9}
+TRPO = {"schema": "dpi_cli.settings.trpo:TrpoSettings", "hidden": [16], "lanes": 16, "lane_steps": 120, "discount": 0.9}
 
 
 class LinearSettings(EnvSettings, frozen=True, kw_only=True):

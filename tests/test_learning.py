@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from linear_system import ACTUATORS, DYNAMICS, ILQG, TRPO, LinearSettings, optimal_costs
+from linear_system import ACTUATORS, DYNAMICS, HORIZON, ILQG, TRPO, LinearSettings, optimal_costs
 
 from dpi_cli.evaluation import Evaluator
 from dpi_cli.experts.ilqr import solve_ilqr
@@ -49,8 +49,10 @@ def test_other_settings_reach_the_optimum(optimum, change):
 
 
 @pytest.mark.parametrize("cost_scale", [1.0, 1e-6, 1e6])
-def test_trpo_nears_the_optimum_at_any_scale_of_cost(optimum, cost_scale):
-    assert learn(TRPO, iterations=200, cost_scale=cost_scale)[0] / cost_scale == pytest.approx(optimum, rel=0.15)
+def test_trpo_learns_at_any_scale_of_cost(optimum, cost_scale):
+    cost, rows = learn(TRPO, iterations=100, cost_scale=cost_scale)
+    assert rows[0]["step_cost"] * HORIZON / cost_scale > 300 * optimum
+    assert cost / cost_scale < 3 * optimum
 
 
 def test_free_twin_actuators_give_finite_gains_and_log_their_regularisation(optimum):

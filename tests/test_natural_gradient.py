@@ -86,7 +86,7 @@ def test_new_statistics_do_not_change_the_policy():
 
 
 def test_blended_statistics_are_those_of_the_pooled_data():
-    values = np.c_[OBSERVATIONS[:, :2] * [1e-6, 1e6], np.full(40, 0.1)].astype(np.float32)
+    values = np.c_[OBSERVATIONS[:, :2] * np.array([1e-6, 1e6]), np.full(40, 0.1)].astype(np.float32)
     first = np.arange(40) < 10
     units = jax.jit(lambda data: Normalizer.identity(3).blend(data, first, 1.0).blend(data, ~first, 0.75))(values)
     np.testing.assert_allclose(units.mean, values.mean(0), rtol=1e-4)

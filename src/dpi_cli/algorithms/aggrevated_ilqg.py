@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.cost import CostSum, QuadraticCost
+from dpi_cli.core.memory import BATCH_COPIES, require_memory
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
@@ -26,6 +27,8 @@ from dpi_cli.settings.ilqg import IlqgSettings
 from dpi_cli.updates.natural_gradient import improve_policy
 
 STATISTICS_RATE = 0.2
+EXPERT_MATRICES = 8
+"""About how many matrices over the state and the action are held for each step."""
 GRADIENT_LIMIT = 3.0
 """No state's gradient may exceed this many times the mean: contacts make outliers."""
 
@@ -60,7 +63,15 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
                 raise unknown_name(f"algo.{setting} observation", name, self.spec.observation_names)
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
-        return RolloutSampler(task, Plan(self.settings.episodes, self.spec.horizon), variants)
+        settings, width = self.settings, self.spec.observation_size + self.spec.action_size
+        steps = settings.episodes * self.spec.horizon
+        require_memory(EXPERT_MATRICES * steps * width**2, "The LQR expert", "env.horizon or algo.episodes")
+        if settings.model == "network":
+            stored, setting = settings.network.memory, "algo.network.memory"
+        else:
+            stored, setting = settings.linear.batches * steps, "algo.linear.batches"
+        require_memory(BATCH_COPIES * len(variants) * stored * width, "The model's data", setting)
+        return RolloutSampler(task, Plan(settings.episodes, self.spec.horizon), variants)
 
     @eqx.filter_jit
     def init(self, variants: int, key: PRNGKeyArray) -> IlqgState:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.cost import Cost
 from dpi_cli.core.keys import host_generator
+from dpi_cli.core.memory import require_room_for_batch
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.task import NOMINAL, Task, Variant
@@ -19,6 +20,8 @@ from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.tasks.masking import mask_invalid
 
 SEED_RANGE = 2**31
+SIMULATOR_NUMBERS = 1e6
+"""The memory of one simulator, taken to be that of a small MuJoCo model."""
 
 
 class Simulator(Protocol):
@@ -39,6 +42,7 @@ class HostTask(Task):
     def simulator(self, variant: Variant) -> Simulator: ...
 
     def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "HostCollector":
+        require_room_for_batch(self.spec, plan, len(variants), SIMULATOR_NUMBERS)
         return HostCollector(self, plan, variants)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from dpi_cli.core.memory import require_room_for_batch
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.task import NOMINAL, Task, Variant
@@ -62,6 +63,7 @@ class JaxTask(Task):
         }
 
     def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "ScanCollector":
+        require_room_for_batch(self.spec, plan, len(variants))
         return ScanCollector(self, self.stacked_parameters(variants), len(variants), plan)
 
 

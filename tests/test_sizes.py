@@ -1,0 +1,16 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("words", "setting"),
+    [
+        ("env=helicopter_hover algo=aggrevated_ilqg env.horizon=1e6 algo.episodes=1000 steps=1e9", "algo.episodes"),
+        ("env=helicopter_hover algo=trpo_gae env.horizon=1e6 eval.episodes=1e4", "eval.episodes"),
+        ("env=hopper algo=trpo_gae algo.lanes=1e4 variants.train=100 steps=1e9", "lanes"),
+        ("env=hopper algo=aggrevated_ilqg algo.network.memory=1e9 variants.train=100", "algo.network.memory"),
+    ],
+)
+def test_a_size_that_cannot_fit_is_refused_with_the_setting_to_lower(dpi, tmp_path, words, setting):
+    result = dpi("train", *words.split(), "out=run")
+    assert result.code == 2 and "GB" in result.err and setting in result.err
+    assert not (tmp_path / "run").exists()
