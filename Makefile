@@ -30,7 +30,7 @@ bench: bench-control bench-speed bench-sweeps bench-export bench-returns
 bench-control: $(READY)
 	$(BIN)/python scripts/bench_control.py
 
-bench-speed: $(READY)
+bench-speed: $(READY) .peers/.ready
 	$(BIN)/python scripts/bench_speed.py
 
 $(UV):

@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("--kwargs", type=json.loads, default={})
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, required=True, help="stop after this much processor time in training")
+    parser.add_argument("--steps", type=int, default=10**9, help="or after this many steps")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
 
@@ -56,7 +57,7 @@ def main() -> None:
     between_evaluations = {"trpo": 12 * 2048, "sac": 2500}.get(arguments.peer, 1000)
     seconds = processor_seconds = 0.0
     with (arguments.out / "metrics.jsonl").open("w") as file:
-        while processor_seconds < arguments.seconds:
+        while processor_seconds < arguments.seconds and learner.num_timesteps < arguments.steps:
             began, processor_began = time.perf_counter(), time.process_time()
             learner.learn(between_evaluations, reset_num_timesteps=False)
             seconds += time.perf_counter() - began
