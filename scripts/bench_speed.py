@@ -1,4 +1,4 @@
-"""The ratios of docs/performance.md, each side taken in this run. Times are processor seconds, so load matters little."""
+"""The ratios of docs/performance.md, each side taken in this run, in processor seconds."""
 
 import argparse
 import json
