@@ -40,10 +40,14 @@ TUNING_RATE = 0.02
 """The most that the logarithm of entropy's price, or of the expert's boldness, moves in an update."""
 FIRST_SIGHT, SHORT_SIGHTED_EPISODES = 0.2, 45
 """1 / (1 - discount) starts at this share of its last value, and grows over this many horizons of steps."""
+FIRST_ENDLESS_SIGHT = 0.5
+"""The least share where no episode has terminated: there is no standing still to fear."""
 HELD_UPDATES = 1000
 """A policy from `start=` waits this long for a model and a critic that will not spoil it."""
 EARLY_SHARE = 0.1
 """Of the imagined trajectories' starts, those drawn from early in episodes, which every episode must get through."""
+EARLY_EPISODES = 15
+"""Where no episode has terminated, that share falls from 1 over this many horizons of steps."""
 
 
 class Learning(NamedTuple):
@@ -161,16 +165,20 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         deployed = follow_inputs(state.deployed, old, new)
         return NeuralState(learning, deployed, models, new, state.actuator, next_times), errors.mean()
 
-    def _discount(self, steps: Array) -> Float[Array, ""]:
+    def _discount(self, model: WorldModel) -> Float[Array, ""]:
         """With a long view from the start a hopper only ever stands. With a short one to the end it risks falls."""
-        horizon = self.spec.horizon
-        share = jnp.minimum(1, FIRST_SIGHT + (1 - FIRST_SIGHT) * steps / float(SHORT_SIGHTED_EPISODES * horizon))
-        return jnp.maximum(0, 1 - (1 - self.settings.discount_for(horizon)) / share)
+        share = jnp.minimum(1, FIRST_SIGHT + (1 - FIRST_SIGHT) * self._episodes(model) / SHORT_SIGHTED_EPISODES)
+        share = jnp.where(model.termination.seen, share, jnp.maximum(share, FIRST_ENDLESS_SIGHT))
+        return jnp.maximum(0, 1 - (1 - self.settings.discount_for(self.spec.horizon)) / share)
+
+    def _episodes(self, model: WorldModel) -> Float[Array, ""]:
+        """The steps so far, in horizons."""
+        return model.memory.added / self.spec.horizon
 
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
         ending = model.memory.rows.terminated.sum() / jnp.maximum(model.memory.size, 1)
-        mean = model.outcome_units.mean[-1] / (1 - self._discount(model.memory.added) * (1 - ending))
+        mean = model.outcome_units.mean[-1] / (1 - self._discount(model) * (1 - ending))
         spread = 10 * model.cost_unit + jnp.where(ending > 0, jnp.abs(mean), 0)
         return select(critic.optimizer.steps > 0, critic, critic.starting_at(mean, spread))
 
@@ -187,7 +195,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             """For one variant: the gradient of the expert's disadvantage, and a better critic."""
             actor = Actor(state.normalizer, learning.policy.network, state.actuator)
             entropy = EntropyTerm(jnp.exp(learning.log_price) * model.cost_unit, target_entropy)
-            starts, discount = actor.normalizer(starts), self._discount(steps)
+            starts, discount = actor.normalizer(starts), self._discount(model)
             imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key)
             states, weights = imagined.states, imagined.weights
             values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
@@ -239,7 +247,9 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         memory, shape = model.memory, (self.settings.updates, self.settings.trajectories)
         count, (usual_key, early_key, choice_key) = shape[0] * shape[1], jax.random.split(key, 3)
         usual, early = memory.sample(count, usual_key), memory.sample_by(1 / (memory.rows.times + 5), count, early_key)
-        chosen = jax.random.bernoulli(choice_key, EARLY_SHARE, (count, 1))
+        # Where rolling over ends nothing, a body would learn to crawl on its back before it had learned to run.
+        at_first = jnp.where(model.termination.seen, 0, 1 - self._episodes(model) / EARLY_EPISODES)
+        chosen = jax.random.bernoulli(choice_key, jnp.maximum(EARLY_SHARE, at_first), (count, 1))
         return jnp.where(chosen, early.observations, usual.observations).reshape(*shape, -1)
 
 
