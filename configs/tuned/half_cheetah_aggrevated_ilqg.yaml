@@ -1,7 +1,10 @@
 # @package _global_
-eval: {every: 5000, episodes: 5}
+steps: 120000
+eval: {every: 8000, episodes: 5}
 algo:
+  episodes: 8
   discount: 0.95
   expert_kl: 1.0
   policy_kl: 0.1
-  final_policy_kl: 0.03
+  final_policy_kl: 0.004
+  anneal_iterations: 150
