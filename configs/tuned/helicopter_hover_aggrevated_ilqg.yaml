@@ -1,5 +1,5 @@
 # @package _global_
-steps: 30000
+steps: 50000
 eval: {every: 1000}
 algo:
   model: linear
