@@ -72,19 +72,19 @@ GARNET = [
 ]
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
-    _continuous("(b) Cartpole", "cartpole", (24_000, 1.5), (120_000, 2), (24_000, 6), (4_000, 10)),
-    _continuous("(c) Helicopter hover", "helicopter_hover", (30_000, 2.5), (150_000, 2), (30_000, 6), (4_000, 10)),
-    _continuous("(d) Helicopter funnel", "helicopter_funnel", (160_000, 8), (400_000, 4), (80_000, 10), (4_000, 10)),
-    _continuous("(e) Swimmer", "swimmer", (30_000, 6), (60_000, 9), (30_000, 12), (4_000, 12)),
-    _continuous("(f) Hopper", "hopper", (30_000, 8), (60_000, 14), (30_000, 14), (4_000, 12)),
-    _continuous("(g) Half-cheetah", "half_cheetah", (30_000, 4), (60_000, 6), (30_000, 10), (4_000, 12)),
+    _continuous("(b) Cartpole", "cartpole", (24_000, 1.5), (200_000, 2), (24_000, 6), (4_000, 10)),
+    _continuous("(c) Helicopter hover", "helicopter_hover", (30_000, 2.5), (400_000, 5), (30_000, 6), (4_000, 10)),
+    _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (4_000, 10)),
+    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (4_000, 12)),
+    _continuous("(f) Hopper", "hopper", (30_000, 13), (45_000, 18), (30_000, 15), (4_000, 12)),
+    _continuous("(g) Half-cheetah", "half_cheetah", (30_000, 6), (75_000, 9), (30_000, 13), (4_000, 12)),
 ]
 FIGURE_2 = [
-    _robust("(a) Cartpole", "cartpole", (105_000, 3), (280_000, 4), (105_000, 22), (14_000, 20), (105_000, 4)),
+    _robust("(a) Cartpole", "cartpole", (126_000, 3), (840_000, 6), (126_000, 25), (14_000, 20), (126_000, 5)),
     _robust(
         "(b) Helicopter funnel",
         "helicopter_funnel",
-        *((420_000, 19), (840_000, 8), (280_000, 35), (14_000, 20), (240_000, 11)),
+        *((420_000, 19), (560_000, 7), (280_000, 35), (14_000, 20), (240_000, 11)),
     ),
 ]
 
