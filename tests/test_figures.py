@@ -23,6 +23,17 @@ def schedule_of(name, preset):
     return Schedule(FIGURES[name], preset, 0, Path("out/runs"))
 
 
+def test_the_paper_preset_goes_seed_by_seed_and_the_papers_line_is_linear():
+    jobs = schedule_of("figure1", "paper").jobs()
+    seeds = [job.settings.seed for job in jobs]
+    assert seeds == sorted(seeds)
+    last_seeds = {job.settings.env.name: job.settings.seed for job in jobs}
+    assert last_seeds.pop("garnet") == 9 and list(last_seeds.values()) == [19] * 6
+    jobs += schedule_of("figure2", "paper").jobs()
+    named = [job for job in jobs if "AggreVaTeD-iLQG" in job.label or "non-robust" in job.label]
+    assert len(named) == 200 and {job.settings.algo.model for job in named} == {"linear"}
+
+
 def test_a_night_cut_short_still_gives_every_panel(capsys):
     from figures.__main__ import main
 

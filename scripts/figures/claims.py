@@ -22,7 +22,7 @@ PAIRS = (
     (NEURAL, TRPO),
 )
 LEVEL_SHARE = 0.9
-GRID_POINTS = 200
+GRID_POINTS = 600
 
 Curves = Float[np.ndarray, "*batch point"]
 

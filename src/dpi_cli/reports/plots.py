@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, FormatStrFormatter, LogFormatter
 
 from dpi_cli.reports.curves import Curve, Panel
 from dpi_cli.reports.markup import csv_text, printable
@@ -48,6 +48,9 @@ def draw_panel(axes: Axes, panel: Panel, styles: Mapping[str, Any], scale: str =
             axes.set_yscale("log")
             # A band that reaches nearly to zero would take up most of a logarithmic axis.
             axes.set_ylim(bottom=max(axes.get_ylim()[0], means.min() / 3))
+            if means.max() < 20 * means.min():  # 300 reads better than 3 x 10^2
+                axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+                axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     elif scale == "log":
         axes.set_yscale("symlog")
     if axes.get_xlim()[1] >= 10_000:
