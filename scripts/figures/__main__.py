@@ -45,7 +45,8 @@ def run_jobs(schedule: Schedule, arguments: argparse.Namespace) -> int:
     minutes = schedule.core_seconds(cores, arguments.only) / cores / 60
     duration = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes:.0f} minutes"
     print(
-        f"Estimated time: {duration} with {cores} running at once. Ctrl-C stops, and draws the seeds that have ended.", flush=True
+        f"Estimated time: {duration} with {cores} running at once. Ctrl-C stops, and draws the seeds that have ended.",
+        flush=True,
     )
     return Sweep(jobs, launcher, arguments.out / "runs").run()
 
