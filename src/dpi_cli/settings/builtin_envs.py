@@ -37,6 +37,9 @@ class HelicopterSettings(CostedSettings, frozen=True, kw_only=True):
     attitude_weight: Annotated[NonNegative, about("Cost of the squared attitude error.")] = 1.0
     action_weight: ActionWeight = 1000.0
 
+    def default_algorithm(self) -> str:
+        return "aggrevated_ilqg"  # the neural method's exploration noise is too coarse for this task
+
 
 class LocomotionSettings(CostedSettings, frozen=True, kw_only=True):
     """Move one of Gymnasium's MuJoCo bodies at a target speed."""
