@@ -54,7 +54,7 @@ def main() -> None:
     expert = parser.parse_args().hopper_expert
     show("task", "method", "last", "mean", "expert", "least closed", "labels to 95%", "labels", "expert steps", "CPU s")
     if expert:
-        gap_closed("hopper", [f"algo.expert={expert}"], METHODS, seeds=3)
+        gap_closed("hopper", [f"algo.expert={expert}", "env.horizon=100"], METHODS, seeds=3)
         return
     gap_closed("helicopter_hover", [], METHODS, seeds=5)
     gap_closed("helicopter_hover", ["algo.hidden=[64,64]"], {**METHODS, "aggrevated": ("algo=aggrevated",)}, seeds=5)

@@ -3,11 +3,14 @@ import io
 import sys
 from typing import NamedTuple
 
+import absl.logging
 import pytest
 
 from dpi_cli.runtime import configure_jax
 
 configure_jax()
+# Hydra's launchers reset logging, and absl's handler then closes its stream, which would be pytest's capture.
+absl.logging.get_absl_handler().python_handler.setStream(sys.__stderr__)
 
 
 class Result(NamedTuple):
