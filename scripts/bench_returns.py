@@ -44,7 +44,7 @@ OURS = {
 }
 PEERS = ("trpo", "sac", "crossq", "droq")
 METHODS = (*OURS, *PEERS)
-ONE_THREAD = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+ONE_THREAD = {"DPI_THREADS": "1", "PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Run(NamedTuple):

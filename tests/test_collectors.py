@@ -1,4 +1,5 @@
 import json
+import threading
 
 import jax
 import numpy as np
@@ -11,6 +12,8 @@ from dpi_cli.models.replay import Replay
 from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.stochastic import GaussianPolicy
+from dpi_cli.tasks import lockstep
+from dpi_cli.tasks.gym import GymSimulator
 
 COUNTING = ("env=gym", "env.id=counting_env:Counting-v0", "algo=trpo_gae")
 
@@ -52,3 +55,32 @@ def test_the_replay_keeps_the_newest_valid_rows():
         rows = np.arange(start, start + 10, dtype=np.float32)
         replay = jax.jit(Replay.add)(replay, rows, rows % 2 == 1)
     assert set(np.asarray(replay.sample(400, jax.random.key(0)))) == set(range(15, 30, 2))
+
+
+@pytest.mark.parametrize("plan", [Plan(4, 60), Plan(4, 60, streaming=True)], ids=["episodes", "streaming"])
+def test_a_second_thread_changes_no_number(plan, monkeypatch):
+    task, key = settings_for("env=gym", "env.id=Hopper-v5").env.build(), jax.random.key(0)
+    policy = GaussianPolicy.around(Controller.random(task.spec, [], "clip", key), 0.5)
+    monkeypatch.setattr(lockstep, "RETRY_LENGTH", 1)
+    monkeypatch.setattr(lockstep, "RETRY_PERIOD", 2)
+    step, batches, threads = GymSimulator.step, [], set()
+    monkeypatch.setattr(GymSimulator, "step", lambda *both: threads.add(threading.get_ident()) or step(*both))
+    for count in (1, 2):
+        monkeypatch.setenv("DPI_THREADS", str(count))
+        collector = task.collector(plan)
+        # On a busy machine the first thread may do a whole batch before the second wakes.
+        for _ in range(100):
+            batches.append(host_copy(collector.collect(policy, collector.start(key), key)[1]))
+            if len(threads) == count:
+                break
+        assert len(threads) == count
+    assert batches[0].terminated.any()
+    jax.tree.map(np.testing.assert_array_equal, batches[0], batches[-1])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [COUNTING, ("env=gym", "env.id=Pendulum-v1"), ("env=gym", "env.id=Hopper-v5", "env.wrappers=[ClipAction]")],
+)
+def test_other_peoples_code_stays_on_one_thread(words):
+    assert not settings_for(*words).env.build().is_thread_safe()

@@ -1,8 +1,11 @@
-"""Process-wide defaults for JAX."""
+"""Process-wide defaults: threads, and the compile cache."""
 
 import os
 
 import platformdirs
+
+THREADS_VARIABLE = "DPI_THREADS"
+"""Set to 1, it keeps MuJoCo's steps on the calling thread."""
 
 
 def configure_jax() -> None:

@@ -114,9 +114,17 @@ def _fault(method: str, error: Exception) -> UserError:
     return UserError(f"The environment's {method} raised {user_code.describe_fault(error)}")
 
 
+def _is_stock_mujoco(environment: gymnasium.Env) -> bool:
+    """Only then is it known that its copies share nothing, and that a step opens no window."""
+    spec = environment.spec
+    plain = spec is not None and not spec.additional_wrappers and environment.render_mode is None
+    return plain and str(spec and spec.entry_point).startswith("gymnasium.envs.mujoco.")
+
+
 class GymTask(HostTask):
     settings: GymSettings
     is_mujoco: bool
+    is_stock_mujoco: bool
 
     def __init__(self, settings: GymSettings) -> None:
         self.settings = settings
@@ -125,6 +133,7 @@ class GymTask(HostTask):
             names = gym_spaces.observation_names(environment.observation_space)
             period = getattr(environment.unwrapped, "dt", None)
             self.is_mujoco = GymSimulator(environment, {}).model is not None
+            self.is_stock_mujoco = _is_stock_mujoco(environment)
             self.spec = TaskSpec(
                 observation_names=names,
                 action_low=low,
@@ -151,6 +160,9 @@ class GymTask(HostTask):
         """Under a known cost, the environment's own return is still the figure that people compare."""
         returns = [simulator.own_return for simulator in collector.simulators if math.isfinite(simulator.own_return)]
         return {"own_return": float(np.mean(returns))} if returns and self.spec.cost is not None else {}
+
+    def is_thread_safe(self) -> bool:
+        return self.is_stock_mujoco
 
     def parameter_names(self) -> tuple[str, ...]:
         return mujoco_physics.PARAMETER_NAMES if self.is_mujoco else ()

@@ -17,6 +17,7 @@ from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.task import NOMINAL, Task, Variant
 from dpi_cli.numerics.arrays import host_copy
+from dpi_cli.tasks.lockstep import Lockstep
 from dpi_cli.tasks.masking import mask_invalid
 
 SEED_RANGE = 2**31
@@ -41,6 +42,10 @@ class HostTask(Task):
     @abc.abstractmethod
     def simulator(self, variant: Variant) -> Simulator: ...
 
+    def is_thread_safe(self) -> bool:
+        """Whether two of its simulators may step at the same time."""
+        return False
+
     def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "HostCollector":
         require_room_for_batch(self.spec, plan, len(variants), SIMULATOR_NUMBERS)
         return HostCollector(self, plan, variants)
@@ -59,6 +64,7 @@ class HostCollector:
         self._spec, self._plan, self._shape = task.spec, plan, (len(variants), plan.lanes, plan.length)
         self.simulators = [task.simulator(variant) for variant in variants for _ in range(plan.lanes)]
         self._observations = np.zeros((len(self.simulators), task.spec.observation_size), np.float32)
+        self._lockstep = Lockstep(task.is_thread_safe())
         self._live: Episodes | None = None
         """The cursor at which the simulators really stand."""
 
@@ -105,7 +111,12 @@ class HostCollector:
         latents: np.ndarray = np.zeros(0)
         costs = np.zeros(shape, np.float32)
         terminated, truncated, stepped, failed = np.zeros((4, *shape), bool)
-        running, act, horizon = dict(enumerate(self.simulators)), policy.act, self._spec.horizon
+        running, act, horizon = lanes.tolist(), policy.act, self._spec.horizon
+
+        def advance(lane: int) -> tuple[bool, bool, bool]:
+            current[lane], cost, ends, times_out = self.simulators[lane].step(actions[step, lane].copy())
+            costs[step, lane], stepped[step, lane] = cost, True
+            return ends, times_out, not math.isfinite(cost + current[lane].dot(observations[step, lane]))
 
         for step in range(self._plan.length):
             observations[step] = current
@@ -116,18 +127,16 @@ class HostCollector:
             if streaming:
                 episodes.actions[lanes, times] = action
             times += 1
-            for lane, simulator in list(running.items()):
-                observation, cost, ends, times_out = simulator.step(np.array(action[lane]))
-                current[lane] = reached[step, lane] = observation
-                costs[step, lane], stepped[step, lane] = cost, True
-                breaks = not math.isfinite(cost + current[lane].dot(observations[step, lane]))
+            outcomes = self._lockstep.map(advance, running)
+            reached[step] = current
+            for lane, (ends, times_out, breaks) in zip(running.copy(), outcomes, strict=True):
                 if ends or times_out or breaks or times[lane] >= horizon:
                     terminated[step, lane], truncated[step, lane], failed[step, lane] = ends, not ends, breaks
                     if streaming:
                         episodes.seeds[lane], times[lane] = generator.integers(SEED_RANGE), 0
-                        current[lane] = simulator.reset(int(episodes.seeds[lane]))
+                        current[lane] = self.simulators[lane].reset(int(episodes.seeds[lane]))
                     else:
-                        del running[lane]
+                        running.remove(lane)
             if not running:
                 break
         arrays = observations, latents, actions, costs, reached, terminated, truncated, stepped, stepped, failed

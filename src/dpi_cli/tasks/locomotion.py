@@ -73,6 +73,9 @@ class Locomotion(HostTask):
     def simulator(self, variant: Variant) -> LocomotionSimulator:
         return LocomotionSimulator(self.settings, variant)
 
+    def is_thread_safe(self) -> bool:
+        return True
+
     def parameter_names(self) -> tuple[str, ...]:
         return mujoco_physics.PARAMETER_NAMES
 

@@ -84,6 +84,9 @@ class MjcfTask(HostTask):
     def simulator(self, variant: Variant) -> MjcfSimulator:
         return MjcfSimulator(self, variant)
 
+    def is_thread_safe(self) -> bool:
+        return True
+
     def parameter_names(self) -> tuple[str, ...]:
         return mujoco_physics.PARAMETER_NAMES
 

@@ -19,6 +19,7 @@ from dpi_cli.cli.signals import StopRequest, postponed
 from dpi_cli.cli.sweeps.board import Board, JobState
 from dpi_cli.errors import UserError
 from dpi_cli.records.run_directory import Row
+from dpi_cli.runtime import THREADS_VARIABLE
 from dpi_cli.settings.run import RunSettings
 from dpi_cli.settings.user_code import search_in
 from dpi_cli.training.observer import Observer
@@ -42,6 +43,7 @@ class Surroundings:
     def enter(self) -> None:
         if os.getppid() == self.process:
             _end_with_parent(self.process)
+        os.environ.setdefault(THREADS_VARIABLE, "1")
         os.chdir(self.directory)
         search_in(self.import_path)
 

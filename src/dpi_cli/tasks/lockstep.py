@@ -1,0 +1,55 @@
+"""One step of many simulators, shared with a second thread whenever that is faster.
+
+MuJoCo releases the GIL, but waking a thread costs as much as a small model's step, and the other core may be busy.
+Both ways give the same numbers, so the choice is simply made by the clock.
+"""
+
+import contextvars
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from dpi_cli.runtime import THREADS_VARIABLE
+
+Result = TypeVar("Result")
+
+RETRY_PERIOD, RETRY_LENGTH = 400, 8
+"""In every period, this many calls take the way that has been slower."""
+PACE_RATE = 0.1
+
+
+class Lockstep:
+    def __init__(self, thread_safe: bool) -> None:
+        allowed = thread_safe and os.environ.get(THREADS_VARIABLE) != "1"
+        self._helper = ThreadPoolExecutor(1, "simulators") if allowed else None
+        self._calls, self._pace = 0, {False: 0.0, True: 0.0}
+        """Recent seconds for each simulator, by whether the work was shared."""
+
+    def map(self, step: Callable[[int], Result], lanes: Sequence[int]) -> list[Result]:
+        if self._helper is None or len(lanes) < 2:
+            return [step(lane) for lane in lanes]
+        self._calls += 1
+        shared = (self._pace[True] < self._pace[False]) != (self._calls % RETRY_PERIOD < RETRY_LENGTH)
+        began = time.perf_counter()
+        results = _share(self._helper, step, lanes) if shared else [step(lane) for lane in lanes]
+        pace = (time.perf_counter() - began) / len(lanes)
+        self._pace[shared] += PACE_RATE * (pace - self._pace[shared])
+        return results
+
+
+def _share(helper: ThreadPoolExecutor, step: Callable[[int], Result], lanes: Sequence[int]) -> list[Result]:
+    waiting, results = iter(lanes), {}
+
+    def work() -> None:
+        for lane in waiting:
+            results[lane] = step(lane)
+
+    helping = helper.submit(contextvars.copy_context().run, work)  # the context holds NumPy's error state
+    try:
+        work()
+    finally:
+        if not helping.cancel():
+            helping.result()
+    return [results[lane] for lane in lanes]
