@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 ARGS ?= env=hopper algo=aggrevated_ilqg
 
-.PHONY: train setup test lint docs bench bench-control bench-speed
+.PHONY: train setup test lint docs bench bench-control bench-speed bench-scaling kills
 
 train: $(READY)
 	$(BIN)/dpi train $(ARGS)
@@ -25,13 +25,19 @@ docs: $(READY)
 	$(BIN)/python scripts/settings_page.py > docs/settings.md
 
 # Hours on two cores. Each part is a target of its own: see docs/performance.md.
-bench: bench-control bench-speed bench-sweeps bench-export bench-returns
+bench: bench-control bench-speed bench-scaling bench-sweeps bench-export bench-returns
 
 bench-control: $(READY)
 	$(BIN)/python scripts/bench_control.py
 
 bench-speed: $(READY) .peers/.ready
 	$(BIN)/python scripts/bench_speed.py
+
+bench-scaling: $(READY)
+	$(BIN)/python scripts/bench_scaling.py
+
+kills: $(READY)
+	$(BIN)/python scripts/kill_runs.py
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -6,16 +6,13 @@ Jobs run one at a time, each on one thread. Finished jobs are kept, so repeating
 import argparse
 import itertools
 import json
-import os
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from timing import DPI, ONE_THREAD, measure
 
 
 class Benchmark(NamedTuple):
@@ -44,7 +41,6 @@ OURS = {
 }
 PEERS = ("trpo", "sac", "crossq", "droq")
 METHODS = (*OURS, *PEERS)
-ONE_THREAD = {"DPI_THREADS": "1", "PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Run(NamedTuple):
@@ -68,14 +64,14 @@ class Run(NamedTuple):
         return self.seconds[self.returns >= goal].min(initial=np.inf)
 
 
-def measure(method: str, task: str, seed: int, arguments: argparse.Namespace) -> None:
+def run_job(method: str, task: str, seed: int, arguments: argparse.Namespace) -> None:
     directory, kwargs = arguments.out / task / method / f"seed{seed}", TASKS[task].kwargs
     if (directory / "usage.json").exists():
         return
     shutil.rmtree(directory, ignore_errors=True)  # a resumed run's time would be counted only in part
     directory.mkdir(parents=True)
     if method in OURS:
-        command = [sys.executable, "-m", "dpi_cli", "train", "env=gym", f"env.id={task}", *OURS[method]]
+        command = [*DPI, "train", "env=gym", f"env.id={task}", *OURS[method]]
         command += [f"+env.kwargs.{name}={value}" for name, value in kwargs.items()]
         command += [f"seed={seed}", f"steps={arguments.steps}", f"out={directory}"]
     else:
@@ -83,17 +79,7 @@ def measure(method: str, task: str, seed: int, arguments: argparse.Namespace) ->
         command += [f"--kwargs={json.dumps(kwargs)}", f"--seed={seed}", f"--seconds={arguments.peer_seconds}"]
         command += [f"--out={directory}"]
     print(f"{method} on {task}, seed {seed}", flush=True)
-    began = time.perf_counter()
-    process = subprocess.Popen(command, env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("That job failed. Mend the cause above and repeat the command: finished jobs are kept.")
-    usage = {
-        "seconds": time.perf_counter() - began,
-        "processor_seconds": used.ru_utime + used.ru_stime,
-        "gigabytes": used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
-    }
-    (directory / "usage.json").write_text(json.dumps(usage))
+    (directory / "usage.json").write_text(json.dumps(measure(*command, **ONE_THREAD)._asdict()))
 
 
 def tabulate(results: dict[str, dict[str, list[Run]]]) -> str:
@@ -157,7 +143,7 @@ def main() -> None:
         parser.error(f"the peers need {arguments.peer_python}. Run make bench-returns, or give --peer-python")
 
     for seed, task, method in itertools.product(arguments.seeds, arguments.tasks, arguments.methods):
-        measure(method, task, seed, arguments)
+        run_job(method, task, seed, arguments)
     results: dict[str, dict[str, list[Run]]] = {}
     for task, method in itertools.product(TASKS, METHODS):
         if finished := sorted((arguments.out / task / method).glob("seed*/usage.json")):

@@ -1,11 +1,10 @@
-"""The ratios of docs/performance.md, each side taken in this run, in processor seconds."""
+"""The ratios of docs/performance.md, each side taken in this run. It needs an otherwise idle machine."""
 
 import argparse
+import functools
 import json
 import os
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,23 +15,19 @@ import gymnasium
 import mujoco
 import numpy as np
 import scipy.linalg
+from in_memory import settings_of
+from timing import DPI, ONE_THREAD, measure
 
-from dpi_cli.runtime import configure_jax
+from dpi_cli import api
+from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runtime import THREADS_VARIABLE, configure_jax
 
-DPI = (sys.executable, "-m", "dpi_cli")
 PEER_STEPS = 49_152, 98_304
 """Two of the step counts at which the peer is evaluated."""
 
 
-def seconds_of_command(*words: object) -> float:
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before = used()
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True)
-    if result.returncode and "Did you mean" not in result.stderr:
-        sys.exit(result.stderr)
-    return used() - before
+def seconds_of_command(*words: object, code: int = 0) -> float:
+    return measure(*words, code=code, **ONE_THREAD).processor_seconds
 
 
 def seconds_of_call(call: Callable[[], object], repeats: int) -> float:
@@ -44,12 +39,64 @@ def seconds_of_call(call: Callable[[], object], repeats: int) -> float:
 
 
 def startup(arguments: argparse.Namespace) -> None:
-    def median(*words: object) -> float:
-        return statistics.median(seconds_of_command(*words) for _ in range(3))
+    def median(*words: object, code: int = 0) -> float:
+        return statistics.median(seconds_of_command(*words, code=code) for _ in range(5))
 
     reference = median(sys.executable, "-c", "import jax")
     for words in ("--help", "list", "train env=hoper", "train env=hopper algo=trpo_gae algo.noice=1"):
-        print(f"dpi {words}: {median(*DPI, *words.split()) / reference:.2f} x importing JAX ({reference:.2f} s)")
+        seconds = median(*DPI, *words.split(), code=2 if words.startswith("train") else 0)
+        print(f"dpi {words}: {seconds / reference:.2f} x importing JAX ({reference:.2f} s)")
+
+
+def compiling(arguments: argparse.Namespace) -> None:
+    """A short run on an empty cache, and then a longer one with another seed."""
+    for words in (
+        "env=cartpole algo=aggrevated_ilqg",
+        "env=hopper algo=aggrevated_ilqg",
+        "env=gym env.id=Hopper-v5 algo=trpo_gae",
+        "env=gym env.id=Hopper-v5 algo=aggrevated_neural",
+        "env=helicopter_hover algo=aggrevate",
+        "env=garnet algo=aggrevated_vi",
+    ):
+        with tempfile.TemporaryDirectory() as out:
+            cache, results = Path(out, "cache"), []
+            for seed, iterations in ((0, 3), (1, 8)):
+                command = (
+                    *DPI,
+                    "train",
+                    *words.split(),
+                    f"seed={seed}",
+                    f"iterations={iterations}",
+                    f"out={out}/{seed}",
+                )
+                before = len(list(cache.glob("*")))
+                seconds = measure(*command, JAX_COMPILATION_CACHE_DIR=str(cache), **ONE_THREAD).processor_seconds
+                results.append(f"{len(list(cache.glob('*'))) - before} programs compiled in a run of {seconds:.1f} s")
+        print(f"{words}: {results[0]}, then {results[1]}", flush=True)
+
+
+def threads(arguments: argparse.Namespace) -> None:
+    """Whole batches under a random policy, by the clock."""
+    import jax
+
+    from dpi_cli.core.rollouts import Plan
+    from dpi_cli.policies.controller import Controller
+    from dpi_cli.policies.stochastic import GaussianPolicy
+
+    stock = (f"env=gym env.id={name}-v5" for name in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid"))
+    for words in ("env=hopper", "env=swimmer", "env=half_cheetah", *stock):
+        task, key, seconds = settings_of(*words.split()).env.build(), jax.random.key(0), {"1": [], "2": []}
+        policy = GaussianPolicy.around(Controller.random(task.spec, (64, 64), "clip", key), 0.5)
+        for count in "1212":
+            os.environ[THREADS_VARIABLE] = count
+            collector = task.collector(Plan(8, 100, streaming=True))
+            cursor = collector.start(key)
+            for _ in range(4):
+                began = time.perf_counter()
+                cursor, _ = jax.block_until_ready(collector.collect(policy, cursor, key))
+                seconds[count].append(time.perf_counter() - began)
+        one, two = map(statistics.median, seconds.values())
+        print(f"{words}: {800 / one:,.0f} steps a second on one thread, and {one / two:.2f} times that on two")
 
 
 def plain_riccati(transitions: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> float:
@@ -88,29 +135,46 @@ def riccati(arguments: argparse.Namespace) -> None:
         print(f"Riccati pass, (horizon, states, actions) = {sizes}: {ratio(*sizes):.1f} x as fast as NumPy and SciPy")
 
 
-def bare_seconds(body: str, frame_skip: int, steps: int) -> float:
-    """Of MuJoCo alone, under random actions and reset every 100 steps."""
-    plain, actions = gymnasium.make(body).unwrapped, np.random.default_rng(0).uniform(-1, 1, (100, 8))
+def bare_seconds(run: Path, body: str, frame_skip: int) -> tuple[float, float]:
+    """For as many steps as the run trained on: Gymnasium's `step`, and MuJoCo's alone within it.
 
-    def episode() -> None:
-        plain.reset()
-        for action in actions[:, : plain.model.nu]:
-            plain.data.ctrl[:] = action
-            mujoco.mj_step(plain.model, plain.data, frame_skip)
+    Contacts cost time, so both replay the actions of the run's last policy.
+    """
+    policy, steps = api.load_policy(run), RunDirectory.open(run).summary()["steps"]
+    environment, actions = gymnasium.make(body, frame_skip=frame_skip), []
+    plain, observation, ended = environment.unwrapped, environment.reset(seed=0)[0], False
+    while not ended:
+        actions.append(policy(observation))
+        observation, _, terminated, truncated, _ = environment.step(actions[-1])
+        ended = terminated or truncated
 
-    return seconds_of_call(episode, 30) * steps / len(actions)
+    def replay(step: Callable[[np.ndarray], object]) -> None:
+        environment.reset(seed=0)
+        for action in actions:
+            step(action)
+
+    def physics(action: np.ndarray) -> None:
+        plain.data.ctrl[:] = action
+        mujoco.mj_step(plain.model, plain.data, frame_skip)
+
+    repeats, share = 1 + 4000 // len(actions), steps / len(actions)
+    whole, inner = (seconds_of_call(functools.partial(replay, step), repeats) for step in (environment.step, physics))
+    return share * whole, share * inner
 
 
 def overhead(arguments: argparse.Namespace) -> None:
     for words, body, frame_skip, steps in (
         ("env=gym env.id=Walker2d-v5 algo=trpo_gae", "Walker2d-v5", 4, 200_000),
-        ("env=hopper algo=aggrevated_ilqg", "Hopper-v5", 16, 60_000),
-        ("env=hopper algo=aggrevated_ilqg algo.model=linear", "Hopper-v5", 16, 60_000),
+        ("env=hopper algo=aggrevated_ilqg", "Hopper-v5", 16, 130_000),
+        ("env=hopper algo=aggrevated_ilqg algo.model=linear", "Hopper-v5", 16, 130_000),
     ):
         with tempfile.TemporaryDirectory() as out:
             seconds_of_command(*DPI, "train", *words.split(), "iterations=2", f"out={out}/compile")
             ours = seconds_of_command(*DPI, "train", *words.split(), f"steps={steps}", f"out={out}/run")
-        print(f"{words}: {ours:.0f} s, {ours / bare_seconds(body, frame_skip, steps):.1f} x the bare simulator")
+            whole, inner = bare_seconds(Path(out, "run"), body, frame_skip)
+        print(
+            f"{words}: {ours:.0f} s, {ours / whole:.2f} x Gymnasium's steps, {ours / inner:.2f} x MuJoCo's", flush=True
+        )
 
 
 def trpo(arguments: argparse.Namespace) -> None:
@@ -130,14 +194,13 @@ def trpo(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (startup, riccati, overhead, trpo)}
+    parts = {part.__name__: part for part in (startup, compiling, riccati, threads, overhead, trpo)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     parser.add_argument("--peer-python", default=".peers/bin/python", help="has sb3-contrib")
     arguments = parser.parse_args()
     configure_jax()
-    os.environ["OMP_NUM_THREADS"] = "1"
     for name in arguments.parts:
         parts[name](arguments)
 

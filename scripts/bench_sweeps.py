@@ -7,17 +7,13 @@ report   dpi report on 1,000 runs
 
 import argparse
 import json
-import resource
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import yaml
+from timing import DPI, measure
 
 SEEDS = 20
 SEPARATE_COMMANDS = 3
@@ -25,21 +21,8 @@ SEPARATE_COMMANDS = 3
 LINEAR = ("algo=aggrevated_ilqg", "algo.model=linear")
 
 
-class Timing(NamedTuple):
-    wall: float
-    cpu: float
-
-    def __str__(self) -> str:
-        return f"{self.wall:.1f} s ({self.cpu:.1f} s of CPU)"
-
-
-def timed(*words: object) -> Timing:
-    def clocks() -> np.ndarray:
-        return np.array([time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])])
-
-    before = clocks()
-    subprocess.run([sys.executable, "-m", "dpi_cli", *map(str, words)], check=True, stdout=subprocess.DEVNULL)
-    return Timing(*(clocks() - before))
+def timed(*words: object) -> float:
+    return measure(*DPI, *words).seconds
 
 
 def workers(scratch: Path) -> None:
@@ -47,7 +30,7 @@ def workers(scratch: Path) -> None:
     timed(*run, "iterations=1", f"out={scratch}/warm")
     sweep = (*run, "-m", "steps=30000", "seed=range(0,8)", "hydra/launcher=joblib")
     one, two = (timed(*sweep, f"hydra.launcher.n_jobs={count}", f"out={scratch}/{count}") for count in (1, 2))
-    print(f"8 hopper jobs: one worker {one}, two workers {two}: {one.wall / two.wall:.2f} times the throughput")
+    print(f"8 hopper jobs: one worker {one:.0f} s, two workers {two:.0f} s: {one / two:.2f} times the throughput")
 
 
 def reuse(scratch: Path) -> None:
@@ -55,10 +38,13 @@ def reuse(scratch: Path) -> None:
         run = ("train", f"env={environment}", *LINEAR)
         timed(*run, "iterations=1", f"out={scratch}/{environment}-warm")
         alone = [timed(*run, f"seed={seed}", f"out={scratch}/{environment}{seed}") for seed in range(SEPARATE_COMMANDS)]
-        separate = Timing(*(SEEDS * np.mean(alone, 0)))
-        sweep = timed(*run, "-m", f"seed=range(0,{SEEDS})", f"out={scratch}/{environment}")
-        ratios = f"{separate.wall / sweep.wall:.1f} times the throughput ({separate.cpu / sweep.cpu:.1f} by CPU time)"
-        print(f"{SEEDS} {environment} seeds: separately {separate}, as a sweep {sweep}: {ratios}")
+        separate = SEEDS * np.mean(alone)
+        for launcher in ("basic", "joblib"):
+            sweep = timed(
+                *run, "-m", f"seed=range(0,{SEEDS})", f"hydra/launcher={launcher}", f"out={scratch}/{launcher}"
+            )
+            times = f"separately {separate:.0f} s, as a {launcher} sweep {sweep:.0f} s"
+            print(f"{SEEDS} {environment} seeds: {times}: {separate / sweep:.1f} times the throughput", flush=True)
 
 
 def report(scratch: Path) -> None:
@@ -76,8 +62,8 @@ def report(scratch: Path) -> None:
         (run / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in scaled))
         shutil.copy(source / "summary.json", run)
     files = [f"--out={scratch}/report.{suffix}" for suffix in ("html", "csv", "md", "tex")]
-    print(f"1,000 runs: to the terminal {timed('report', scratch / 'many')}")
-    print(f"1,000 runs: in every format {timed('report', scratch / 'many', *files)}")
+    print(f"1,000 runs: to the terminal {timed('report', scratch / 'many'):.1f} s")
+    print(f"1,000 runs: in every format {timed('report', scratch / 'many', *files):.1f} s")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,12 @@ from dpi_cli.cli.compose import Composer
 from dpi_cli.cli.overrides import split_overrides
 from dpi_cli.records.run_directory import Row
 from dpi_cli.runtime import configure_jax
+from dpi_cli.settings.run import RunSettings
+
+
+def settings_of(*words: str) -> RunSettings:
+    directories = config_directories(None)
+    return Composer(directories).settings(split_overrides(words, directories))
 
 
 def run(*words: str) -> list[Row]:
@@ -14,11 +20,13 @@ def run(*words: str) -> list[Row]:
     configure_jax()
     from dpi_cli.training.experiment import Experiment
 
-    began, directories = time.process_time(), config_directories(None)
-    experiment = Experiment(Composer(directories).settings(split_overrides(words, directories)))
-    progress, rows = experiment.evaluate(experiment.start()), []
+    began, experiment = time.process_time(), Experiment(settings_of(*words))
+    progress, rows = experiment.evaluate(experiment.warmed(experiment.start())), []
     while True:
+        is_last = not experiment.has_budget(progress.notes.row)
+        if is_last and "eval_cost" not in progress.notes.row:
+            progress = experiment.evaluate(progress)
         rows.append(progress.notes.row | {"cpu_seconds": time.process_time() - began})
-        if not experiment.has_budget(progress.notes.row):
+        if is_last:
             return rows
         progress = experiment.advance(progress)

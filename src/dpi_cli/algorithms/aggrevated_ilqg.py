@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.cost import CostSum, QuadraticCost
-from dpi_cli.core.memory import BATCH_COPIES, require_memory
+from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
@@ -19,7 +19,7 @@ from dpi_cli.experts.lqr import Advice, linearize, solve_expert
 from dpi_cli.models.dynamics import DynamicsModel, Transitions, prediction_error
 from dpi_cli.models.linear import LinearModel
 from dpi_cli.models.network import NetworkModel
-from dpi_cli.numerics.arrays import TINY, masked_mean, merge_leading
+from dpi_cli.numerics.arrays import limiting_factors, masked_mean, merge_leading
 from dpi_cli.numerics.multiplier import Search
 from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.stochastic import Gaussian, GaussianPolicy
@@ -49,10 +49,7 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
     spec: TaskSpec
 
     def __check_init__(self) -> None:
-        if self.spec.choices is not None:
-            raise UserError(
-                "aggrevated_ilqg needs continuous actions, and this environment's are discrete. Use algo=trpo_gae."
-            )
+        self.spec.require_continuous(self.settings.name)
         if self.spec.cost is None:
             raise UserError(
                 "aggrevated_ilqg needs a known cost, and this environment has none. "
@@ -66,7 +63,13 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         settings, width = self.settings, self.spec.observation_size + self.spec.action_size
         steps = settings.episodes * self.spec.horizon
         require_memory(EXPERT_MATRICES * steps * width**2, "The LQR expert", "env.horizon or algo.episodes")
+        require_memory(training_numbers(settings.hidden, len(variants) * steps), "An update", "algo.hidden")
         if settings.model == "network":
+            hidden, jacobian_rows = settings.network.hidden, steps * self.spec.observation_size
+            numbers = (
+                len(variants) * training_numbers(hidden, settings.network.batch_size) + sum(hidden) * jacobian_rows
+            )
+            require_memory(numbers, "The model", "algo.network.hidden, env.horizon or algo.episodes")
             stored, setting = settings.network.memory, "algo.network.memory"
         else:
             stored, setting = settings.linear.batches * steps, "algo.linear.batches"
@@ -115,7 +118,8 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         usable = merge_leading(batch.valid & experts.feasible[:, None, None], 3)
         observations, advice = merge_leading((batch.observations, experts.expert), 3)
         anchor = policy.distribution(observations)
-        disadvantages = _ExpectedDisadvantage.clipped(advice, anchor, usable)
+        weights = limiting_factors(advice.disadvantage.gradient, GRADIENT_LIMIT, usable)
+        disadvantages = _ExpectedDisadvantage(advice, anchor, weights)
         expert = Gaussian(anchor.mean + advice.shift, jnp.sqrt(advice.variance))
         progress = jnp.minimum(state.iteration / settings.anneal_iterations, 1)
         policy, report = improve_policy(
@@ -182,11 +186,6 @@ class _ExpectedDisadvantage(NamedTuple):
     advice: Advice
     anchor: Gaussian
     weights: Float[Array, " sample"]
-
-    @classmethod
-    def clipped(cls, advice: Advice, anchor: Gaussian, usable: Bool[Array, " sample"]) -> "_ExpectedDisadvantage":
-        sizes = jnp.linalg.norm(advice.disadvantage.gradient, axis=-1)
-        return cls(advice, anchor, jnp.minimum(1, GRADIENT_LIMIT * masked_mean(sizes, usable) / (sizes + TINY)))
 
     def __call__(self, distribution: Gaussian) -> Float[Array, " sample"]:
         quadratic = self.advice.disadvantage

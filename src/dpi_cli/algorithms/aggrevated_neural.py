@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.algorithm import Algorithm, Metrics
+from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
 from dpi_cli.core.restarts import RestartingSampler
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.task import Task, TaskSpec, Variant
-from dpi_cli.errors import UserError
 from dpi_cli.experts.lookahead import EntropyTerm, consult_expert, evaluate_policy, imagine
 from dpi_cli.models.slope_critic import SlopeCritic
 from dpi_cli.models.world import Steps, WorldModel
@@ -85,14 +85,28 @@ class AggrevatedNeural(Algorithm[NeuralState]):
     spec: TaskSpec
 
     def __check_init__(self) -> None:
-        if self.spec.choices is not None:
-            raise UserError(
-                "aggrevated_neural needs continuous actions, and this environment's are discrete. Use algo=trpo_gae."
-            )
+        self.spec.require_continuous(self.settings.name)
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RestartingSampler:
+        self._require_memory(len(variants))
         lanes = self.settings.lanes_for(self.spec.horizon)
         return RestartingSampler(task, Plan(lanes, self.settings.iteration_steps // lanes, streaming=True), variants)
+
+    def _require_memory(self, variants: int) -> None:
+        settings, model = self.settings, self.settings.model
+        width, imagined = (
+            2 * self.spec.observation_size + self.spec.action_size,
+            settings.trajectories * settings.lookahead,
+        )
+        networks = training_numbers((width, *settings.hidden, *settings.critic.hidden, *model.hidden), imagined)
+        starts = BATCH_COPIES * settings.updates * settings.trajectories * width
+        matrices = bool(settings.expert_kl) * settings.trajectories * width**2
+        for numbers, purpose, names in (
+            (2 * model.memory * width, "The model's data", "algo.model.memory"),
+            (model.members * training_numbers(model.hidden, model.batch_size), "The model", "algo.model.hidden"),
+            (networks + starts + matrices, "Imagining", "algo.trajectories, algo.lookahead or algo.updates"),
+        ):
+            require_memory(variants * numbers, purpose, names)
 
     @eqx.filter_jit(**QUICK_COMPILATION)
     def init(self, variants: int, key: PRNGKeyArray) -> NeuralState:

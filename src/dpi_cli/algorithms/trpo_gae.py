@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.algorithm import Algorithm, Metrics
+from dpi_cli.core.memory import require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
@@ -37,7 +38,10 @@ class TrpoGae(Algorithm[TrpoState]):
     spec: TaskSpec
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
-        return RolloutSampler(task, Plan(self.settings.lanes, self.settings.lane_steps, streaming=True), variants)
+        plan = Plan(self.settings.lanes, self.settings.lane_steps, streaming=True)
+        numbers = training_numbers(self.settings.hidden, len(variants) * plan.lanes * plan.length)
+        require_memory(numbers, "An update", "algo.lanes, algo.lane_steps or algo.hidden")
+        return RolloutSampler(task, plan, variants)
 
     @eqx.filter_jit
     def init(self, variants: int, key: PRNGKeyArray) -> TrpoState:
@@ -45,8 +49,8 @@ class TrpoGae(Algorithm[TrpoState]):
         critic = Critic.random(self.spec.observation_size, self.settings.hidden, critic_key)
         controller = Controller.random(self.spec, self.settings.hidden, "clip", policy_key)
         if self.settings.orthogonal:
-            controller = dataclasses.replace(controller, network=_orthogonal(controller.network, policy_key))
-            critic = dataclasses.replace(critic, network=_orthogonal(critic.network, critic_key))
+            controller = dataclasses.replace(controller, network=controller.network.made_orthogonal(policy_key))
+            critic = dataclasses.replace(critic, network=critic.network.made_orthogonal(critic_key))
         discrete = self.spec.choices is not None
         policy = CategoricalPolicy(controller) if discrete else GaussianPolicy.around(controller, self.settings.noise)
         return TrpoState(policy, critic, jnp.int32(0))
@@ -64,15 +68,13 @@ class TrpoGae(Algorithm[TrpoState]):
     def step(self, state: TrpoState, batch: Rollouts, key: PRNGKeyArray) -> tuple[TrpoState, Metrics]:
         settings, lanes, samples = self.settings, merge_leading(batch, 2), merge_leading(batch, 3)
         valid, rate = samples.valid, jnp.maximum(1 / (state.iteration + 1), SLOWEST_STATISTICS_RATE)
-        policy = state.policy.adapted_to(samples.observations, valid, rate)
+        # The first batch replaces the statistics outright, which would wreck a policy from `start=`.
+        policy = state.policy.adapted_to(samples.observations, valid, rate, settings.compensate | (rate == 1))
         old, normalize = state.policy.controller.normalizer, policy.controller.normalizer
         critic = state.critic
         if settings.compensate:
             rewritten = critic.network.renormalized(old, normalize)
             critic = dataclasses.replace(critic, network=select(rate == 1, critic.network, rewritten))
-        else:
-            # The first batch replaces the statistics outright, which would wreck a policy from `start=`.
-            policy = select(rate == 1, policy, policy.with_parameters(state.policy.parameters()))
 
         values = state.critic(old(lanes.observations))
         estimate = functools.partial(
@@ -130,9 +132,3 @@ class TrpoGae(Algorithm[TrpoState]):
             critic.network, score, lambda network: network(fisher_features), radius, self.settings.critic
         )
         return dataclasses.replace(critic, network=network)
-
-
-def _orthogonal(network: Mlp, key: PRNGKeyArray) -> Mlp:
-    draw, (*hidden, last) = jax.nn.initializers.orthogonal(2**0.5), network.weights
-    redrawn = [draw(jax.random.fold_in(key, index), weight.shape) for index, weight in enumerate(hidden)]
-    return dataclasses.replace(network, weights=(*redrawn, last))

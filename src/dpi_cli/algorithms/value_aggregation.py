@@ -14,10 +14,11 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.keys import host_generator
 from dpi_cli.core.labels import Labels
+from dpi_cli.core.memory import BATCH_COPIES, require_memory
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.sampler import Sampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
-from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.errors import unknown_name
 from dpi_cli.experts.labelling import Labeller, cost_to_go_labeller
 from dpi_cli.experts.loading import load_expert
 from dpi_cli.experts.querying import ExpertSampler, Round
@@ -30,8 +31,6 @@ from dpi_cli.policies.latents import LatentSpace
 from dpi_cli.settings.imitation import AggrevatedSettings, AggrevateSettings, DaggerSettings
 from dpi_cli.updates.leader import Objective, fit_network, natural_step, solve_linear
 from dpi_cli.updates.stability import Evidence, add_evidence
-
-MOST_STORED_NUMBERS = 500_000_000
 
 
 class AggregationState(NamedTuple):
@@ -64,8 +63,7 @@ class ValueAggregation(Algorithm[AggregationState]):
                 raise unknown_name("observation in algo.unseen", name, spec.observation_names)
             self.seen[rows[name]] = 0
         width = spec.observation_size + self.space.size * (self.space.size + 2)
-        if settings.memory * width > MOST_STORED_NUMBERS:
-            raise UserError(f"algo.memory is too large for this task. Lower it to {MOST_STORED_NUMBERS // width}.")
+        require_memory(BATCH_COPIES * settings.memory * width, "The labels", "algo.memory")
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> ExpertSampler:
         settings, loaded = self.settings, load_expert(self.settings, task)

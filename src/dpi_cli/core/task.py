@@ -11,6 +11,7 @@ from jaxtyping import Float, PRNGKeyArray
 from dpi_cli.core.cost import Cost
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.errors import UserError
 from dpi_cli.numerics.arrays import AnyArray
 
 Variant = Mapping[str, float]
@@ -42,6 +43,12 @@ class TaskSpec(eqx.Module):
     @property
     def action_size(self) -> int:
         return len(self.action_low)
+
+    def require_continuous(self, algorithm: str) -> None:
+        if self.choices is not None:
+            raise UserError(
+                f"{algorithm} needs continuous actions, and this environment's are discrete. Use algo=trpo_gae."
+            )
 
 
 class Collector(Protocol):

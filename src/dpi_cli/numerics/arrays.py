@@ -18,10 +18,17 @@ def masked_mean(values: Float[Array, " *batch"], mask: Bool[Array, " *batch"]) -
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
 
 
+def limiting_factors(
+    vectors: Float[Array, "*batch size"], multiple: float, mask: Bool[Array, " *batch"] | None = None
+) -> Float[Array, " *batch"]:
+    """What shortens each vector to at most `multiple` times the mean length of those in `mask`."""
+    norms = jnp.linalg.norm(vectors, axis=-1)
+    typical = norms.mean() if mask is None else masked_mean(norms, mask)
+    return jnp.minimum(1, multiple * typical / (norms + TINY))
+
+
 def limit_norms(vectors: Float[Array, "*batch size"], multiple: float) -> Float[Array, "*batch size"]:
-    """Shorten every vector that is longer than `multiple` times the mean length."""
-    norms = jnp.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors * jnp.minimum(1, multiple * norms.mean() / (norms + TINY))
+    return vectors * limiting_factors(vectors, multiple)[..., None]
 
 
 def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:

@@ -58,6 +58,12 @@ class Mlp(eqx.Module):
         weights[-1] *= output_scale
         return cls(tuple(weights), tuple(jnp.zeros(size) for size in sizes[1:]), activation)
 
+    def made_orthogonal(self, key: PRNGKeyArray) -> Self:
+        """The hidden layers drawn again, orthogonal with gain sqrt(2)."""
+        draw, (*hidden, last) = jax.nn.initializers.orthogonal(2**0.5), self.weights
+        redrawn = [draw(jax.random.fold_in(key, index), weight.shape) for index, weight in enumerate(hidden)]
+        return dataclasses.replace(self, weights=(*redrawn, last))
+
     def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         values: Any = inputs
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):

@@ -76,15 +76,20 @@ class StochasticPolicy(Policy):
         return dataclasses.replace(self, controller=controller)
 
     def adapted_to(
-        self, observations: Float[Array, "*batch state"], mask: Bool[Array, " *batch"], rate: ArrayLike
+        self,
+        observations: Float[Array, "*batch state"],
+        mask: Bool[Array, " *batch"],
+        rate: ArrayLike,
+        compensate: ArrayLike = True,
     ) -> Self:
-        """Move the normaliser towards these observations without changing the policy.
+        """Move the normaliser towards these observations, and with `compensate` keep the policy as it was.
 
         A network whose output is still zero is left as it is: its first layer was drawn for normalised inputs.
         """
         normalizer = self.controller.normalizer.blend(observations, mask, rate)
         fresh = dataclasses.replace(self.controller, normalizer=normalizer)
-        controller = select(self.controller.network.is_blank(), fresh, self.controller.renormalized(normalizer))
+        rewrites = ~self.controller.network.is_blank() & compensate
+        controller = select(rewrites, self.controller.renormalized(normalizer), fresh)
         return dataclasses.replace(self, controller=controller)
 
 
