@@ -21,7 +21,7 @@ TRAINING = (
     ("env=garnet algo=aggrevated_vi", "env.states", 1000),
 )
 ITERATIONS = 5
-COMMANDS = ("eval", "robustness --episodes 2 --out {run}/robustness.html", "render --width 160 --out {run}/film.gif")
+COMMANDS = ("eval", "robustness --episodes 2", "render --width 160 --out {run}/film.gif")
 """Their input is a half-cheetah's run, whose horizon is what grows."""
 
 

@@ -39,12 +39,9 @@ def reuse(scratch: Path) -> None:
         timed(*run, "iterations=1", f"out={scratch}/{environment}-warm")
         alone = [timed(*run, f"seed={seed}", f"out={scratch}/{environment}{seed}") for seed in range(SEPARATE_COMMANDS)]
         separate = SEEDS * np.mean(alone)
-        for launcher in ("basic", "joblib"):
-            sweep = timed(
-                *run, "-m", f"seed=range(0,{SEEDS})", f"hydra/launcher={launcher}", f"out={scratch}/{launcher}"
-            )
-            times = f"separately {separate:.0f} s, as a {launcher} sweep {sweep:.0f} s"
-            print(f"{SEEDS} {environment} seeds: {times}: {separate / sweep:.1f} times the throughput", flush=True)
+        sweep = timed(*run, "-m", f"seed=range(0,{SEEDS})", f"out={scratch}/{environment}")
+        times = f"separately {separate:.0f} s, as a sweep {sweep:.0f} s"
+        print(f"{SEEDS} {environment} seeds: {times}: {separate / sweep:.1f} times the throughput", flush=True)
 
 
 def report(scratch: Path) -> None:

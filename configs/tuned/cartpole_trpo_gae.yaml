@@ -2,10 +2,10 @@
 steps: 400000
 eval: {every: 8000}
 algo:
-  lanes: 40
+  lanes: 10
   lane_steps: 100
   discount: 0.97
-  policy_kl: 0.03
+  policy_kl: 0.05
   noise: 0.8
   orthogonal: false
   compensate: true

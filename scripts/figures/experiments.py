@@ -72,15 +72,15 @@ GARNET = [
 ]
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
-    _continuous("(b) Cartpole", "cartpole", (24_000, 1.5), (200_000, 2), (24_000, 6), (4_000, 10)),
-    _continuous("(c) Helicopter hover", "helicopter_hover", (30_000, 2.5), (400_000, 5), (30_000, 6), (4_000, 10)),
-    _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (4_000, 10)),
-    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (4_000, 12)),
-    _continuous("(f) Hopper", "hopper", (30_000, 13), (45_000, 18), (30_000, 15), (4_000, 12)),
-    _continuous("(g) Half-cheetah", "half_cheetah", (30_000, 6), (75_000, 9), (30_000, 13), (4_000, 12)),
+    _continuous("(b) Cartpole", "cartpole", (50_000, 2.5), (200_000, 4), (24_000, 5), (6_000, 10)),
+    _continuous("(c) Helicopter hover", "helicopter_hover", (50_000, 4), (400_000, 5), (30_000, 6), (10_000, 18)),
+    _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (10_000, 18)),
+    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (10_000, 20)),
+    _continuous("(f) Hopper", "hopper", (50_000, 18), (62_500, 22), (50_000, 24), (15_000, 30)),
+    _continuous("(g) Half-cheetah", "half_cheetah", (60_000, 9), (100_000, 10), (60_000, 20), (10_000, 20)),
 ]
 FIGURE_2 = [
-    _robust("(a) Cartpole", "cartpole", (126_000, 3), (840_000, 6), (126_000, 25), (14_000, 20), (126_000, 5)),
+    _robust("(a) Cartpole", "cartpole", (140_000, 3), (420_000, 5), (140_000, 25), (14_000, 20), (70_000, 3)),
     _robust(
         "(b) Helicopter funnel",
         "helicopter_funnel",

@@ -16,7 +16,7 @@ from figures.experiments import COMPILE_SECONDS, FAST_SECONDS, GARNET, PRESETS, 
 
 MUJOCO = ("swimmer", "hopper", "half_cheetah")
 EVALUATIONS, MUJOCO_EVALUATIONS = (100, 10), (15, 3)
-"""How many in a run, and the episodes in each. On MuJoCo more would take as long as the training."""
+"""How many in a run at most, and the episodes in each. On MuJoCo more would take as long as the training."""
 TRACING_SECONDS = 3
 """What each further worker spends on a line, since only the compiling itself is shared through the cache."""
 
@@ -59,7 +59,8 @@ class Schedule:
         words, steps = line.words.split(), round((line.steps or 0) * self._preset.length)
         if steps:
             evaluations, episodes = MUJOCO_EVALUATIONS if words[0].removeprefix("env=") in MUJOCO else EVALUATIONS
-            words += [f"steps={steps}", f"eval.every={steps // evaluations}", f"eval.episodes={episodes}"]
+            every = max(steps, line.steps or 0) // evaluations
+            words += [f"steps={steps}", f"eval.every={every}", f"eval.episodes={episodes}"]
         first = self.composer.settings(split_overrides(words, config_directories(None)))
         seeds = self._preset.mdps if line in GARNET else self._preset.seeds
         seeds = 1 if line.exact else max(seeds, self._fast_seeds * (line.seconds <= FAST_SECONDS))

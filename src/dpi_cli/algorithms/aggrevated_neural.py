@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from dpi_cli.algorithms.neural_schedule import Schedule
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
 from dpi_cli.core.restarts import RestartingSampler
@@ -27,8 +28,7 @@ from dpi_cli.policies.actor import Actor, mean_and_log_noise
 from dpi_cli.policies.controller import Actuator, Controller
 from dpi_cli.settings.neural import NeuralSettings
 
-WEIGHT_DECAY = 0.01
-AVERAGING = 0.015
+AVERAGING = 0.1
 """The rate, in each update, at which the exploring policy follows the learning one."""
 DEPLOYED_SHARE = 0.08
 """The deployed policy is the exploring one's average over about this share of the stored steps."""
@@ -38,16 +38,10 @@ FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
 """Of entropy, in units of the spread of a step's cost."""
 TUNING_RATE = 0.02
 """The most that the logarithm of entropy's price, or of the expert's boldness, moves in an update."""
-FIRST_SIGHT, SHORT_SIGHTED_EPISODES = 0.2, 45
-"""1 / (1 - discount) starts at this share of its last value, and grows over this many horizons of steps."""
-FIRST_ENDLESS_SIGHT = 0.5
-"""The least share where no episode has terminated: there is no standing still to fear."""
 HELD_UPDATES = 1000
 """A policy from `start=` waits this long for a model and a critic that will not spoil it."""
-EARLY_SHARE = 0.1
-"""Of the imagined trajectories' starts, those drawn from early in episodes, which every episode must get through."""
-EARLY_EPISODES = 15
-"""Where no episode has terminated, that share falls from 1 over this many horizons of steps."""
+START_NOISE = 0.3
+"""In standard deviations, on every other imagined start. A policy stuck in a dive meets no state that it can save."""
 
 
 class Learning(NamedTuple):
@@ -122,7 +116,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         )
         log_price = jnp.log(jnp.float32(FIRST_PRICE))
         learning = Learning(
-            Learner.of(network, WEIGHT_DECAY), critics, ends, ends[..., 0], log_price, jnp.zeros(()), jnp.zeros((), int)
+            Learner.of(network), critics, ends, ends[..., 0], log_price, jnp.zeros(()), jnp.zeros((), int)
         )
         actuator = Actuator.for_task(self.spec, "tanh")
         return NeuralState(learning, network, models, Normalizer.identity(states), actuator, times)
@@ -131,7 +125,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         # Copies, because `step` donates its arrays.
         actor = Actor.around(controller, noise)
         policy, deployed, normalizer = jax.tree.map(
-            jnp.array, (Learner.of(actor.network, WEIGHT_DECAY), actor.network, actor.normalizer)
+            jnp.array, (Learner.of(actor.network), actor.network, actor.normalizer)
         )
         learning = state.learning._replace(policy=policy, held=jnp.array(HELD_UPDATES, int))
         return state._replace(learning=learning, deployed=deployed, normalizer=normalizer)
@@ -179,20 +173,13 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         deployed = follow_inputs(state.deployed, old, new)
         return NeuralState(learning, deployed, models, new, state.actuator, next_times), errors.mean()
 
-    def _discount(self, model: WorldModel) -> Float[Array, ""]:
-        """With a long view from the start a hopper only ever stands. With a short one to the end it risks falls."""
-        share = jnp.minimum(1, FIRST_SIGHT + (1 - FIRST_SIGHT) * self._episodes(model) / SHORT_SIGHTED_EPISODES)
-        share = jnp.where(model.termination.seen, share, jnp.maximum(share, FIRST_ENDLESS_SIGHT))
-        return jnp.maximum(0, 1 - (1 - self.settings.discount_for(self.spec.horizon)) / share)
-
-    def _episodes(self, model: WorldModel) -> Float[Array, ""]:
-        """The steps so far, in horizons."""
-        return model.memory.added / self.spec.horizon
+    def _schedule(self, model: WorldModel) -> Schedule:
+        return Schedule.reached_by(model, self.settings, self.spec.horizon)
 
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
         ending = model.memory.rows.terminated.sum() / jnp.maximum(model.memory.size, 1)
-        mean = model.outcome_units.mean[-1] / (1 - self._discount(model) * (1 - ending))
+        mean = model.outcome_units.mean[-1] / (1 - self._schedule(model).discount * (1 - ending))
         spread = 10 * model.cost_unit + jnp.where(ending > 0, jnp.abs(mean), 0)
         return select(critic.optimizer.steps > 0, critic, critic.starting_at(mean, spread))
 
@@ -209,8 +196,9 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             """For one variant: the gradient of the expert's disadvantage, and a better critic."""
             actor = Actor(state.normalizer, learning.policy.network, state.actuator)
             entropy = EntropyTerm(jnp.exp(learning.log_price) * model.cost_unit, target_entropy)
-            starts, discount = actor.normalizer(starts), self._discount(model)
-            imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key)
+            start_key, key = jax.random.split(key)
+            starts, (discount, gain, _) = _scattered(starts, actor.normalizer, start_key), self._schedule(model)
+            imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key, gain)
             states, weights = imagined.states, imagined.weights
             values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
             expert_kl = jnp.zeros(())
@@ -261,10 +249,16 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         memory, shape = model.memory, (self.settings.updates, self.settings.trajectories)
         count, (usual_key, early_key, choice_key) = shape[0] * shape[1], jax.random.split(key, 3)
         usual, early = memory.sample(count, usual_key), memory.sample_by(1 / (memory.rows.times + 5), count, early_key)
-        # Where rolling over ends nothing, a body would learn to crawl on its back before it had learned to run.
-        at_first = jnp.where(model.termination.seen, 0, 1 - self._episodes(model) / EARLY_EPISODES)
-        chosen = jax.random.bernoulli(choice_key, jnp.maximum(EARLY_SHARE, at_first), (count, 1))
+        chosen = jax.random.bernoulli(choice_key, self._schedule(model).early_share, (count, 1))
         return jnp.where(chosen, early.observations, usual.observations).reshape(*shape, -1)
+
+
+def _scattered(
+    observations: Float[Array, "row state"], units: Normalizer, key: PRNGKeyArray
+) -> Float[Array, "row state"]:
+    """Normalised, with noise on every other row. An entry that has never changed stays as it is."""
+    spread = START_NOISE * (jnp.arange(len(observations)) % 2)[:, None] * units.deviation
+    return units(observations + spread * jax.random.normal(key, observations.shape))
 
 
 def _tuned(logarithm: Float[Array, ""], shortfall: Float[Array, ""]) -> Float[Array, ""]:

@@ -58,6 +58,7 @@ def imagine(
     starts: Float[Array, "row state"],
     length: int,
     key: PRNGKeyArray,
+    noise_gain: ArrayLike = 1.0,
 ) -> Trajectories:
     rows, actions = len(starts), len(actor.actuator.low)
 
@@ -80,7 +81,8 @@ def imagine(
         return reached, (reached, costs, *extras, pull_back)
 
     action_key, model_key = jax.random.split(key)
-    draws = jnp.dstack([actor.draw_noise(action_key, (length, rows)), model.draw_noise(length, rows, model_key)])
+    errors = noise_gain * model.draw_noise(length, rows, model_key)
+    draws = jnp.dstack([actor.draw_noise(action_key, (length, rows)), errors])
     reached, costs, noise, surprisals, pull_back = jax.lax.scan(step, starts, draws)[1]
     going_on, to_states = jax.vjp(lambda states: (1 - model.termination(states)) * discount, reached)
     discounts = Values(going_on, to_states(jnp.ones_like(going_on))[0])

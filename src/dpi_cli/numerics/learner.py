@@ -24,7 +24,7 @@ class Learner(eqx.Module):
     optimizer: Soap
 
     @classmethod
-    def of(cls, network: Mlp, weight_decay: float) -> Self:
+    def of(cls, network: Mlp, weight_decay: float = 0.0) -> Self:
         return cls(network, network, Soap.for_network(network, weight_decay))
 
     def descend(self, gradient: Mlp, learning_rate: ArrayLike, averaging: float) -> Self:

@@ -33,7 +33,7 @@ class WorldModelSettings(Settings, frozen=True, kw_only=True):
 class NeuralCriticSettings(Settings, frozen=True, kw_only=True):
     hidden: Hidden = (96, 96, 96)
     learning_rate: Annotated[StepSize, about("The optimiser's step size at the start.")] = 3e-3
-    slope_weight: Annotated[NonNegative, about("Weight of the error in the gradient, beside that in the value.")] = 0.02
+    slope_weight: Annotated[NonNegative, about("Weight of the error in the gradient, beside that in the value.")] = 0.05
 
 
 class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
@@ -50,19 +50,19 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     updates: Annotated[Repeats, about("Steps of the policy and the critic in each iteration.")] = 64
     trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 40
     lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 12
-    persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.5
+    persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.3
     discount: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,
         about("Once it has risen. Unset: 1 - 2.5 / horizon, within 0.95 to 0.9975."),
     ] = None
-    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.92
+    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.85
     expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
-    learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2e-3
+    learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2.5e-3
     halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
-    entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.1
+    entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.2
     final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
-    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 150
+    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 90
     model: WorldModelSettings = WorldModelSettings()
     critic: NeuralCriticSettings = NeuralCriticSettings()
 

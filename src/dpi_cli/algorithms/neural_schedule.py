@@ -1,0 +1,40 @@
+"""What changes over a run of `aggrevated_neural`, by horizons of steps and never by shares of the budget."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from dpi_cli.models.world import WorldModel
+from dpi_cli.settings.neural import NeuralSettings
+
+SIGHT = {0: 0.2, 22: 0.6, 150: 1.0}
+"""1 / (1 - discount), as a share of its last value.
+
+With a long view from the start a hopper only ever stands. With a short one to the end it risks falls.
+"""
+LEAST_ENDLESS_SIGHT = 0.5
+"""Where no episode has terminated, there is no standing still to fear."""
+NOISE_GAIN = {15: 1.5, 40: 0.7}
+"""Imagined errors over real ones. Large ones smooth out local optima, and small ones let a gait grow fast."""
+EARLY_SHARE = 0.1
+ENDLESS_EARLY_SHARE = {0: 1.0, 13.5: EARLY_SHARE}
+"""Where rolling over ends nothing, a body would otherwise learn to crawl on its back before it had learned to run."""
+
+
+class Schedule(NamedTuple):
+    discount: Float[Array, ""]
+    noise_gain: Float[Array, ""]
+    early_share: Float[Array, ""]
+    """Of the imagined trajectories' starts, those from early in episodes, which every episode must get through."""
+
+    @classmethod
+    def reached_by(cls, model: WorldModel, settings: NeuralSettings, horizon: int) -> Self:
+        def now(points: dict) -> Float[Array, ""]:
+            times, values = jnp.array(list(points.items()), float).T
+            return jnp.interp(model.memory.added / horizon, times, values)
+
+        terminates = model.termination.seen
+        sight = jnp.maximum(now(SIGHT), jnp.where(terminates, 0, LEAST_ENDLESS_SIGHT))
+        discount = jnp.maximum(0, 1 - (1 - settings.discount_for(horizon)) / sight)
+        return cls(discount, now(NOISE_GAIN), jnp.where(terminates, EARLY_SHARE, now(ENDLESS_EARLY_SHARE)))
