@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import neural_env
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 import scipy.linalg
 from support import settings_for, timeless_rows
 
+from dpi_cli.algorithms.neural_schedule import Schedule
 from dpi_cli.core.restarts import SHORT_ITERATIONS, RestartingSampler
 from dpi_cli.core.rollouts import Plan
 from dpi_cli.core.task import NOMINAL
@@ -51,6 +54,17 @@ def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
     rows = timeless_rows("run")
     assert rows[-1]["eval_cost"] < 0.01 * rows[0]["eval_cost"]
     assert rows[-1]["expert_kl"] == pytest.approx(0.3, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("horizons", "terminates", "sight", "gain", "early_share"),
+    [(0, False, 0.5, 1.5, 1), (11, True, 0.4, 1.5, 0.1), (45, True, 0.672, 0.7, 0.1), (900, False, 1, 1.5, 0.1)],
+)
+def test_the_schedule_is_the_manuals(horizons, terminates, sight, gain, early_share):
+    settings = settings_for("env=cartpole", "algo.discount=0.99").algo
+    model = SimpleNamespace(memory=SimpleNamespace(added=10 * horizons), termination=SimpleNamespace(seen=terminates))
+    discount, *others = Schedule.reached_by(model, settings, horizon=10)
+    assert (1 / (1 - discount), *others) == pytest.approx((100 * sight, gain, early_share), rel=1e-3)
 
 
 def test_episodes_are_cut_short_in_a_ruler_pattern():

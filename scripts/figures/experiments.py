@@ -72,12 +72,12 @@ GARNET = [
 ]
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
-    _continuous("(b) Cartpole", "cartpole", (50_000, 2.5), (200_000, 4), (24_000, 5), (6_000, 10)),
-    _continuous("(c) Helicopter hover", "helicopter_hover", (50_000, 4), (400_000, 5), (30_000, 6), (10_000, 18)),
-    _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (10_000, 18)),
-    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (10_000, 20)),
-    _continuous("(f) Hopper", "hopper", (50_000, 18), (62_500, 22), (50_000, 24), (15_000, 30)),
-    _continuous("(g) Half-cheetah", "half_cheetah", (60_000, 9), (100_000, 10), (60_000, 20), (10_000, 20)),
+    _continuous("(b) Cartpole", "cartpole", (50_000, 2.5), (200_000, 4), (24_000, 5), (5_000, 8)),
+    _continuous("(c) Helicopter hover", "helicopter_hover", (50_000, 4), (400_000, 5), (30_000, 6), (8_000, 14)),
+    _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (8_000, 14)),
+    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (8_000, 16)),
+    _continuous("(f) Hopper", "hopper", (40_000, 15), (50_000, 18), (40_000, 19), (10_000, 20)),
+    _continuous("(g) Half-cheetah", "half_cheetah", (48_000, 7), (80_000, 8), (48_000, 16), (8_000, 15)),
 ]
 FIGURE_2 = [
     _robust("(a) Cartpole", "cartpole", (140_000, 3), (420_000, 5), (140_000, 25), (14_000, 20), (70_000, 3)),

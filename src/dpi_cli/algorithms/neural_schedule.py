@@ -15,8 +15,11 @@ With a long view from the start a hopper only ever stands. With a short one to t
 """
 LEAST_ENDLESS_SIGHT = 0.5
 """Where no episode has terminated, there is no standing still to fear."""
-NOISE_GAIN = {15: 1.5, 40: 0.7}
-"""Imagined errors over real ones. Large ones smooth out local optima, and small ones let a gait grow fast."""
+NOISE_GAIN = {15: 1.5, 40: 0.7, 50: 0.7, 70: 1.2}
+"""Imagined errors over real ones. Large ones smooth out local optima and make falls rare.
+
+They also keep a walker from daring to speed up, hence the dip. Where nothing terminates, there is none.
+"""
 EARLY_SHARE = 0.1
 ENDLESS_EARLY_SHARE = {0: 1.0, 13.5: EARLY_SHARE}
 """Where rolling over ends nothing, a body would otherwise learn to crawl on its back before it had learned to run."""
@@ -37,4 +40,5 @@ class Schedule(NamedTuple):
         terminates = model.termination.seen
         sight = jnp.maximum(now(SIGHT), jnp.where(terminates, 0, LEAST_ENDLESS_SIGHT))
         discount = jnp.maximum(0, 1 - (1 - settings.discount_for(horizon)) / sight)
-        return cls(discount, now(NOISE_GAIN), jnp.where(terminates, EARLY_SHARE, now(ENDLESS_EARLY_SHARE)))
+        gain = jnp.where(terminates, now(NOISE_GAIN), max(NOISE_GAIN.values()))
+        return cls(discount, gain, jnp.where(terminates, EARLY_SHARE, now(ENDLESS_EARLY_SHARE)))
