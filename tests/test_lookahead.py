@@ -7,7 +7,7 @@ import pytest
 
 from dpi_cli.experts.lookahead import CURVATURE, Trajectories, consult_expert, evaluate_policy
 from dpi_cli.models.replay import Replay
-from dpi_cli.models.slope_critic import Values
+from dpi_cli.models.slope_critic import SlopeCritic, Values
 from dpi_cli.models.termination import Termination
 from dpi_cli.policies.actor import surprisal
 from dpi_cli.policies.controller import Actuator
@@ -125,3 +125,22 @@ def test_termination_is_learned_from_few_endings_among_many_irrelevant_entries()
     model = fit(blank, states, ended)
     assert chance(model, unseen).mean() > 0.8
     assert chance(model, going_on)[going_on[:, 0] > -1].mean() < 0.002
+
+
+def test_the_critic_does_not_diverge_where_the_system_is_unstable():
+    """A step costs at most 1, but the exact gradient of the cost-to-go is infinite at 0."""
+    states = jnp.linspace(-1, 1, 64)[:, None] ** 3
+
+    def update(fitted, _):
+        def backed_up(states):
+            return jnp.tanh(states[:, 0]) + DISCOUNT * fitted.critic(jnp.tanh(8 * states))
+
+        targets = with_slope(backed_up, states)
+        return fitted.descend(states, targets, jnp.ones(len(states)), 0.05, 0.01), targets.cost
+
+    def iteration(fitted, _):
+        fitted, targets = jax.lax.scan(update, fitted, length=20)
+        return fitted.refreshed(targets.ravel()), jnp.abs(targets).max()
+
+    largest = jax.lax.scan(iteration, SlopeCritic.random(1, [16, 16], jax.random.key(0)), length=100)[1]
+    assert largest.max() < 1.5 / (1 - DISCOUNT)

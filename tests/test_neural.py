@@ -57,12 +57,20 @@ def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
 
 
 @pytest.mark.parametrize(
-    ("horizons", "terminates", "sight", "gain", "early_share"),
-    [(0, False, 0.5, 1.5, 1), (11, True, 0.4, 1.5, 0.1), (45, True, 0.672, 0.7, 0.1), (900, False, 1, 1.5, 0.1)],
+    ("horizons", "falls", "sight", "gain", "early_share"),
+    [
+        (0, 0, 0.5, 1.5, 1),
+        (11, 5, 0.4, 1.5, 0.1),
+        (45, 5, 0.672, 0.7, 0.1),
+        (45, 1.5, 0.672, 1.1, 0.1),
+        (45, 0.5, 0.672, 1.5, 0.1),
+        (900, 0, 1, 1.5, 0.1),
+    ],
 )
-def test_the_schedule_is_the_manuals(horizons, terminates, sight, gain, early_share):
+def test_the_schedule_is_the_manuals(horizons, falls, sight, gain, early_share):
     settings = settings_for("env=cartpole", "algo.discount=0.99").algo
-    model = SimpleNamespace(memory=SimpleNamespace(added=10 * horizons), termination=SimpleNamespace(seen=terminates))
+    memory, termination = SimpleNamespace(added=10 * horizons), SimpleNamespace(seen=falls > 0)
+    model = SimpleNamespace(memory=memory, termination=termination, ending_rate=falls / 10)
     discount, *others = Schedule.reached_by(model, settings, horizon=10)
     assert (1 / (1 - discount), *others) == pytest.approx((100 * sight, gain, early_share), rel=1e-3)
 

@@ -34,8 +34,11 @@ DEPLOYED_SHARE = 0.08
 """The deployed policy is the exploring one's average over about this share of the stored steps."""
 QUICK_COMPILATION: dict[str, Any] = {"compiler_options": {"xla_backend_optimization_level": 1}}
 """A fifth less time to compile, and no slower to run."""
-FIRST_PRICE, LEAST_PRICE = 0.1, 1e-3
-"""Of entropy, in units of the spread of a step's cost."""
+FIRST_PRICE, LEAST_PRICE, MOST_PRICE = 0.1, 1e-3, 0.5
+"""Of entropy, in units of the spread of a step's cost.
+
+Staying up earns entropy, so no price keeps a policy from saving itself with all its force. Unbounded, it runs away.
+"""
 TUNING_RATE = 0.02
 """The most that the logarithm of entropy's price, or of the expert's boldness, moves in an update."""
 HELD_UPDATES = 1000
@@ -178,7 +181,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
 
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
-        ending = model.memory.rows.terminated.sum() / jnp.maximum(model.memory.size, 1)
+        ending = model.ending_rate
         mean = model.outcome_units.mean[-1] / (1 - self._schedule(model).discount * (1 - ending))
         spread = 10 * model.cost_unit + jnp.where(ending > 0, jnp.abs(mean), 0)
         return select(critic.optimizer.steps > 0, critic, critic.starting_at(mean, spread))
@@ -189,15 +192,16 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         slowing = 1 / (1 + steps / settings.halving_steps)
         progress = jnp.minimum(steps / float(settings.anneal_episodes * self.spec.horizon), 1)
         target_entropy = settings.entropy + progress * (settings.final_entropy - settings.entropy)
+        schedules = jax.vmap(self._schedule)(state.models)
 
         def consult(
-            learning: Learning, model: WorldModel, critic: SlopeCritic, starts: Array, key: PRNGKeyArray
+            learning: Learning, model: WorldModel, schedule: Schedule, critic: SlopeCritic, starts: Array, key: Array
         ) -> tuple[Mlp, SlopeCritic, Array, Array, Report]:
             """For one variant: the gradient of the expert's disadvantage, and a better critic."""
             actor = Actor(state.normalizer, learning.policy.network, state.actuator)
             entropy = EntropyTerm(jnp.exp(learning.log_price) * model.cost_unit, target_entropy)
             start_key, key = jax.random.split(key)
-            starts, (discount, gain, _) = _scattered(starts, actor.normalizer, start_key), self._schedule(model)
+            starts, (discount, gain, _) = _scattered(starts, actor.normalizer, start_key), schedule
             imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key, gain)
             states, weights = imagined.states, imagined.weights
             values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
@@ -224,8 +228,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             starts = jnp.where(goes_on[..., None], learning.ends, stored_starts)
             # Rolling passes the trajectories on to other members of the ensemble.
             starts = jnp.roll(starts, settings.trajectories // settings.model.members, 1)
-            gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0))(
-                learning, state.models, learning.critics, starts, keys[1:]
+            gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0, 0))(
+                learning, state.models, schedules, learning.critics, starts, keys[1:]
             )
             gradient = jax.tree.map(lambda parts: parts.mean(0) / learning.critics.critic.units.scale.mean(), gradients)
             free = learning.held == 0
@@ -234,7 +238,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             log_boldness = learning.log_boldness
             if settings.expert_kl > 0:
                 log_boldness = _tuned(log_boldness, jnp.log(settings.expert_kl / report.expert_kl.mean()))
-            log_price = jnp.maximum(log_price, jnp.log(LEAST_PRICE))
+            log_price = jnp.clip(log_price, jnp.log(LEAST_PRICE), jnp.log(MOST_PRICE))
             return Learning(policy, critics, ends, survival, log_price, log_boldness, learning.held - ~free), report
 
         start_key, update_key = jax.random.split(key)

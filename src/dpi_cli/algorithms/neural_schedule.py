@@ -18,8 +18,10 @@ LEAST_ENDLESS_SIGHT = 0.5
 NOISE_GAIN = {15: 1.5, 40: 0.7, 50: 0.7, 70: 1.2}
 """Imagined errors over real ones. Large ones smooth out local optima and make falls rare.
 
-They also keep a walker from daring to speed up, hence the dip. Where nothing terminates, there is none.
+They also keep a walker from daring to speed up, hence the dip.
 """
+DIP_DEPTH = {1: 0.0, 2: 1.0}
+"""By the stored terminations in a horizon of steps. A body that seldom falls is not held back by the fear of it."""
 EARLY_SHARE = 0.1
 ENDLESS_EARLY_SHARE = {0: 1.0, 13.5: EARLY_SHARE}
 """Where rolling over ends nothing, a body would otherwise learn to crawl on its back before it had learned to run."""
@@ -33,12 +35,13 @@ class Schedule(NamedTuple):
 
     @classmethod
     def reached_by(cls, model: WorldModel, settings: NeuralSettings, horizon: int) -> Self:
-        def now(points: dict) -> Float[Array, ""]:
-            times, values = jnp.array(list(points.items()), float).T
-            return jnp.interp(model.memory.added / horizon, times, values)
-
-        terminates = model.termination.seen
-        sight = jnp.maximum(now(SIGHT), jnp.where(terminates, 0, LEAST_ENDLESS_SIGHT))
+        now, terminates = model.memory.added / horizon, model.termination.seen
+        sight = jnp.maximum(_along(SIGHT, now), jnp.where(terminates, 0, LEAST_ENDLESS_SIGHT))
         discount = jnp.maximum(0, 1 - (1 - settings.discount_for(horizon)) / sight)
-        gain = jnp.where(terminates, now(NOISE_GAIN), max(NOISE_GAIN.values()))
-        return cls(discount, gain, jnp.where(terminates, EARLY_SHARE, now(ENDLESS_EARLY_SHARE)))
+        most = max(NOISE_GAIN.values())
+        gain = most + _along(DIP_DEPTH, model.ending_rate * horizon) * (_along(NOISE_GAIN, now) - most)
+        return cls(discount, gain, jnp.where(terminates, EARLY_SHARE, _along(ENDLESS_EARLY_SHARE, now)))
+
+
+def _along(points: dict, position: Float[Array, ""]) -> Float[Array, ""]:
+    return jnp.interp(position, *jnp.array(list(points.items()), float).T)

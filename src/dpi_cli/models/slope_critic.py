@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from dpi_cli.models.critic import Critic
-from dpi_cli.numerics.arrays import AnyArray, limit_norms
+from dpi_cli.numerics.arrays import TINY, AnyArray, limit_norms
 from dpi_cli.numerics.learner import follow_inputs
 from dpi_cli.numerics.mlp import Mlp, activate
 from dpi_cli.numerics.normalizer import Normalizer
@@ -21,6 +21,12 @@ MOMENTUM = 0.8
 STATISTICS_RATE = 0.3
 SLOPE_ERROR_LIMIT = 3.0
 """No state's error in the gradient may exceed this many times the mean."""
+STEEPNESS = 6.0
+"""No target gradient's norm, in the critic's units, may exceed this over their mean norm.
+
+Where an unstable system is past saving, every pass backwards multiplies the critic's own gradient, without end.
+The limit tightens as that begins. A fixed one, tight enough to stop it, would hide the risk of falling from a walker.
+"""
 
 
 class Values(NamedTuple):
@@ -64,7 +70,10 @@ class SlopeCritic(eqx.Module):
         """One step on the weighted squared errors. The error in the value is not clipped: rare falls must count."""
         values, pull_back = jax.vjp(lambda network: self._values(network, states), self.critic.network)
         shares = weights / weights.size / self.unit
-        slope_errors = limit_norms((values.slope - targets.slope) / self.unit, SLOPE_ERROR_LIMIT)
+        slopes = targets.slope / self.unit
+        norms = jnp.linalg.norm(slopes, axis=-1)
+        slopes *= jnp.minimum(1, STEEPNESS / (norms * jnp.average(norms, weights=weights) + TINY))[..., None]
+        slope_errors = limit_norms(values.slope / self.unit - slopes, SLOPE_ERROR_LIMIT)
         errors = Values(
             shares * (values.cost - targets.cost) / self.unit, slope_weight * shares[..., None] * slope_errors
         )

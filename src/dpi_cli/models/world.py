@@ -112,6 +112,11 @@ class WorldModel(eqx.Module):
         unit = jnp.where(units.scale == units.deviation, units.deviation, jnp.abs(units.mean))[-1]
         return jnp.where(unit > 0, unit, 1)
 
+    @property
+    def ending_rate(self) -> Float[Array, ""]:
+        """The share of the stored steps that terminated."""
+        return self.memory.rows.terminated.sum() / jnp.maximum(self.memory.size, 1)
+
     def draw_noise(self, length: int, rows: int, key: PRNGKeyArray) -> Float[Array, "time row state+1"]:
         """Stretches of the model's real errors, each with a random sign.
 
