@@ -72,11 +72,11 @@ GARNET = [
 ]
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
-    _continuous("(b) Cartpole", "cartpole", (50_000, 2.5), (200_000, 4), (24_000, 5), (5_000, 8)),
+    _continuous("(b) Cartpole", "cartpole", (50_000, 2.5), (200_000, 4), (24_000, 5), (10_000, 12)),
     _continuous("(c) Helicopter hover", "helicopter_hover", (50_000, 4), (400_000, 5), (30_000, 6), (8_000, 14)),
     _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (8_000, 14)),
-    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (8_000, 16)),
-    _continuous("(f) Hopper", "hopper", (40_000, 15), (50_000, 18), (40_000, 19), (10_000, 20)),
+    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (15_000, 22)),
+    _continuous("(f) Hopper", "hopper", (40_000, 15), (50_000, 18), (40_000, 19), (20_000, 32)),
     _continuous("(g) Half-cheetah", "half_cheetah", (48_000, 7), (80_000, 8), (48_000, 16), (8_000, 15)),
 ]
 FIGURE_2 = [

@@ -14,6 +14,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+MOST_FUSED_SIZE = 8
+"""Up to this many states and actions, calling a matrix product costs more than its arithmetic."""
+
 
 class Stage(NamedTuple):
     """One step of the problem. `backward_pass` takes them stacked in time."""
@@ -50,21 +53,22 @@ def riccati_step(
 ) -> tuple[Quadratic, Solution]:
     """One step back in time: from the next state's value to this state's, and the expert between them."""
     states, actions = len(stage.drift), len(noise)
-    weighted = discount * stage.transition.T @ next_value.hessian
-    gradient = stage.gradient + discount * next_value.gradient @ stage.transition + weighted @ stage.drift
-    hessian = stage.hessian + weighted @ stage.transition
+    dot = _fusible_dot if states + actions <= MOST_FUSED_SIZE else jnp.matmul
+    weighted = dot(discount * stage.transition.T, next_value.hessian)
+    gradient = stage.gradient + dot(discount * next_value.gradient, stage.transition) + dot(weighted, stage.drift)
+    hessian = stage.hessian + dot(weighted, stage.transition)
 
     # In units of the reference's noise the expert's precision is I + temperature Quu, which is never singular.
     precision = jnp.eye(actions) + temperature * noise[:, None] * hessian[states:, states:] * noise
     inverse, log_determinant = _invert_positive_definite(precision)
     covariance = noise[:, None] * inverse * noise
-    feedback = -covariance @ hessian[states:, :states] * temperature
-    feedforward = -covariance @ gradient[states:] * temperature
+    feedback = dot(-covariance, hessian[states:, :states]) * temperature
+    feedforward = dot(-covariance, gradient[states:]) * temperature
     kl = 0.5 * (jnp.sum((feedforward / noise) ** 2) + jnp.trace(inverse) - actions + log_determinant)
 
     coupling = hessian[:states, states:]
-    value_hessian = hessian[:states, :states] + coupling @ feedback
-    value = Quadratic(gradient[:states] + coupling @ feedforward, 0.5 * (value_hessian + value_hessian.T))
+    value_hessian = hessian[:states, :states] + dot(coupling, feedback)
+    value = Quadratic(gradient[:states] + dot(coupling, feedforward), 0.5 * (value_hessian + value_hessian.T))
     return value, Solution(feedback, feedforward, covariance, Quadratic(gradient, hessian), kl)
 
 
@@ -77,6 +81,11 @@ def backward_pass(
     return jax.lax.scan(
         lambda value, stage: riccati_step(value, stage, noise, temperature, discount), nothing, stages, reverse=True
     )[1]
+
+
+def _fusible_dot(left: Float[Array, "..."], right: Float[Array, "..."]) -> Float[Array, "..."]:
+    """`left @ right` for vectors and matrices, in a form that XLA merges with the operations around it."""
+    return jnp.sum(left * right, -1) if right.ndim == 1 else jnp.sum(left[..., None] * right, -2)
 
 
 def _invert_positive_definite(matrix: Float[Array, "size size"]) -> tuple[Float[Array, "size size"], Float[Array, ""]]:
