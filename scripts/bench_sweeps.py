@@ -1,7 +1,7 @@
 """Times sweeps and reports as whole commands, with a warm compile cache. It needs an otherwise idle machine.
 
 workers  two joblib workers against one
-reuse    one sweep over 20 seeds against 20 separate commands
+reuse    one sweep over 20 seeds against 20 separate commands, one after another
 report   dpi report on 1,000 runs
 """
 
@@ -39,9 +39,11 @@ def reuse(scratch: Path) -> None:
         timed(*run, "iterations=1", f"out={scratch}/{environment}-warm")
         alone = [timed(*run, f"seed={seed}", f"out={scratch}/{environment}{seed}") for seed in range(SEPARATE_COMMANDS)]
         separate = SEEDS * np.mean(alone)
-        sweep = timed(*run, "-m", f"seed=range(0,{SEEDS})", f"out={scratch}/{environment}")
-        times = f"separately {separate:.0f} s, as a sweep {sweep:.0f} s"
-        print(f"{SEEDS} {environment} seeds: {times}: {separate / sweep:.1f} times the throughput", flush=True)
+        for launcher in ("basic", "joblib"):
+            out = f"out={scratch}/{environment}-{launcher}"
+            sweep = timed(*run, "-m", f"seed=range(0,{SEEDS})", f"hydra/launcher={launcher}", out)
+            times = f"separately {separate:.0f} s, on the {launcher} launcher {sweep:.0f} s"
+            print(f"{SEEDS} {environment} seeds: {times}: {separate / sweep:.1f} times the throughput", flush=True)
 
 
 def report(scratch: Path) -> None:
