@@ -190,7 +190,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         settings, variants = self.settings, len(state.times)
         steps = state.models.memory.added.mean()
         slowing = 1 / (1 + steps / settings.halving_steps)
-        progress = jnp.minimum(steps / float(settings.anneal_episodes * self.spec.horizon), 1)
+        annealed = jnp.minimum(steps, float(settings.anneal_steps))
+        progress = jnp.minimum(annealed / float(settings.anneal_episodes * self.spec.horizon), 1)
         target_entropy = settings.entropy + progress * (settings.final_entropy - settings.entropy)
         schedules = jax.vmap(self._schedule)(state.models)
 

@@ -63,6 +63,9 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.2
     final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
     anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 90
+    anneal_steps: Annotated[
+        Count, about("The target entropy stops moving after this many steps. With less noise, fast gaits fall.")
+    ] = 50_000
     model: WorldModelSettings = WorldModelSettings()
     critic: NeuralCriticSettings = NeuralCriticSettings()
 
