@@ -107,7 +107,7 @@ def tabulate(results: dict[str, dict[str, list[Run]]]) -> str:
 
 def draw(results: dict[str, dict[str, list[Run]]], path: Path) -> None:
     """Thin lines are seeds, and thick ones their mean."""
-    figure = Figure((3.8 * len(results), 6.6), layout="constrained")
+    figure = Figure((3.8 * len(results), 7.2), layout="constrained")
     columns = figure.subplots(2, len(results), sharey="col", squeeze=False).T
     for (task, methods), (by_steps, by_seconds) in zip(results.items(), columns, strict=True):
         for (method, runs), (axes, name) in itertools.product(
@@ -123,7 +123,8 @@ def draw(results: dict[str, dict[str, list[Run]]], path: Path) -> None:
         by_seconds.axhline(TASKS[task].goal, color="grey", linestyle=":")
         by_steps.set(title=task, xlabel="environment steps", xscale="log", xlim=(4000, None))
         by_seconds.set(xlabel="processor seconds of training")
-        by_steps.legend(fontsize=7)
+        entries = by_steps.get_legend_handles_labels()
+        by_seconds.legend(*entries, fontsize=7, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     for axes in columns[0]:
         axes.set_ylabel("return")
     figure.savefig(path, dpi=110)

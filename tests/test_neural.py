@@ -57,20 +57,21 @@ def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
 
 
 @pytest.mark.parametrize(
-    ("horizons", "falls", "sight", "gain", "early_share"),
+    ("horizons", "endings", "sight", "gain", "early_share"),
     [
         (0, 0, 0.5, 1.5, 1),
-        (11, 5, 0.4, 1.5, 0.1),
-        (45, 5, 0.672, 0.7, 0.1),
-        (45, 1.5, 0.672, 1.1, 0.1),
-        (45, 0.5, 0.672, 1.5, 0.1),
+        (11, 55, 0.4, 1.5, 0.1),
+        (45, 225, 0.672, 0.7, 0.1),
+        (40, 60, 0.656, 1.1, 0.1),
+        (45, 20, 0.672, 1.5, 0.1),
+        (900, 100, 1, 0.7, 0.1),
         (900, 0, 1, 1.5, 0.1),
     ],
 )
-def test_the_schedule_is_the_manuals(horizons, falls, sight, gain, early_share):
+def test_the_schedule_is_the_manuals(horizons, endings, sight, gain, early_share):
     settings = settings_for("env=cartpole", "algo.discount=0.99").algo
-    memory, termination = SimpleNamespace(added=10 * horizons), SimpleNamespace(seen=falls > 0)
-    model = SimpleNamespace(memory=memory, termination=termination, ending_rate=falls / 10)
+    memory, termination = SimpleNamespace(added=10 * horizons), SimpleNamespace(seen=endings > 0)
+    model = SimpleNamespace(memory=memory, termination=termination, endings=endings)
     discount, *others = Schedule.reached_by(model, settings, horizon=10)
     assert (1 / (1 - discount), *others) == pytest.approx((100 * sight, gain, early_share), rel=1e-3)
 

@@ -181,7 +181,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
 
     def _first_guess(self, critic: SlopeCritic, model: WorldModel) -> SlopeCritic:
         """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
-        ending = model.ending_rate
+        ending = model.endings / jnp.maximum(model.memory.added, 1)
         mean = model.outcome_units.mean[-1] / (1 - self._schedule(model).discount * (1 - ending))
         spread = 10 * model.cost_unit + jnp.where(ending > 0, jnp.abs(mean), 0)
         return select(critic.optimizer.steps > 0, critic, critic.starting_at(mean, spread))

@@ -15,13 +15,15 @@ With a long view from the start a hopper only ever stands. With a short one to t
 """
 LEAST_ENDLESS_SIGHT = 0.5
 """Where no episode has terminated, there is no standing still to fear."""
-NOISE_GAIN = {15: 1.5, 40: 0.7, 50: 0.7, 70: 1.2}
+NOISE_GAIN = {15: 1.5, 40: 0.7}
 """Imagined errors over real ones. Large ones smooth out local optima and make falls rare.
 
-They also keep a walker from daring to speed up, hence the dip.
+They also keep a walker from daring to speed up, hence the drop.
 """
-DIP_DEPTH = {1: 0.0, 2: 1.0}
-"""By the stored terminations in a horizon of steps. A body that seldom falls is not held back by the fear of it."""
+DROP_SHARE = {1: 0.0, 2: 1.0}
+"""By the terminations in a horizon of steps. A body that seldom falls is not held back by the fear of it."""
+MOST_COUNTED_HORIZONS = 50
+"""Later steps do not dilute that rate, or a walker would be slowed again as soon as it had stopped falling."""
 EARLY_SHARE = 0.1
 ENDLESS_EARLY_SHARE = {0: 1.0, 13.5: EARLY_SHARE}
 """Where rolling over ends nothing, a body would otherwise learn to crawl on its back before it had learned to run."""
@@ -38,8 +40,8 @@ class Schedule(NamedTuple):
         now, terminates = model.memory.added / horizon, model.termination.seen
         sight = jnp.maximum(_along(SIGHT, now), jnp.where(terminates, 0, LEAST_ENDLESS_SIGHT))
         discount = jnp.maximum(0, 1 - (1 - settings.discount_for(horizon)) / sight)
-        most = max(NOISE_GAIN.values())
-        gain = most + _along(DIP_DEPTH, model.ending_rate * horizon) * (_along(NOISE_GAIN, now) - most)
+        most, steps = max(NOISE_GAIN.values()), jnp.clip(model.memory.added, 1, MOST_COUNTED_HORIZONS * horizon)
+        gain = most + _along(DROP_SHARE, model.endings / steps * horizon) * (_along(NOISE_GAIN, now) - most)
         return cls(discount, gain, jnp.where(terminates, EARLY_SHARE, _along(ENDLESS_EARLY_SHARE, now)))
 
 

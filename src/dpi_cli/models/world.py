@@ -76,6 +76,8 @@ class WorldModel(eqx.Module):
     """Stacked. Each gives the outcome's mean, then its spread."""
     termination: Termination
     memory: Replay[Steps]
+    endings: Int[Array, ""]
+    """All terminations so far, including those that the memory has dropped."""
     state_units: Normalizer
     action_units: Normalizer
     outcome_units: Normalizer
@@ -96,6 +98,7 @@ class WorldModel(eqx.Module):
             jax.vmap(member)(keys[1:]),
             Termination.random(states, keys[0]),
             Replay.empty(Steps.empty(settings.memory, states, actions)),
+            jnp.int32(0),
             Normalizer.identity(states),
             Normalizer.identity(actions),
             Normalizer.identity(states + 1),
@@ -111,11 +114,6 @@ class WorldModel(eqx.Module):
         units = self.outcome_units
         unit = jnp.where(units.scale == units.deviation, units.deviation, jnp.abs(units.mean))[-1]
         return jnp.where(unit > 0, unit, 1)
-
-    @property
-    def ending_rate(self) -> Float[Array, ""]:
-        """The share of the stored steps that terminated."""
-        return self.memory.rows.terminated.sum() / jnp.maximum(self.memory.size, 1)
 
     def draw_noise(self, length: int, rows: int, key: PRNGKeyArray) -> Float[Array, "time row state+1"]:
         """Stretches of the model's real errors, each with a random sign.
@@ -154,6 +152,7 @@ class WorldModel(eqx.Module):
                 self.outcome_units.blend(steps.outcomes, valid, rate),
             ),
             memory=memory,
+            endings=self.endings + (steps.terminated & valid).sum(),
             state_box=self.state_box.including(steps.observations, valid).including(steps.reached, valid),
             action_box=self.action_box.including(steps.actions, valid),
         )
