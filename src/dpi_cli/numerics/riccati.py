@@ -14,6 +14,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from dpi_cli.numerics.arrays import AnyArray
+
 MOST_FUSED_SIZE = 8
 """Up to this many states and actions, calling a matrix product costs more than its arithmetic."""
 
@@ -83,7 +85,7 @@ def backward_pass(
     )[1]
 
 
-def _fusible_dot(left: Float[Array, "..."], right: Float[Array, "..."]) -> Float[Array, "..."]:
+def _fusible_dot(left: Float[AnyArray, "..."], right: Float[Array, "..."]) -> Float[Array, "..."]:
     """`left @ right` for vectors and matrices, in a form that XLA merges with the operations around it."""
     return jnp.sum(left * right, -1) if right.ndim == 1 else jnp.sum(left[..., None] * right, -2)
 
