@@ -70,8 +70,7 @@ def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
 )
 def test_the_schedule_is_the_manuals(horizons, endings, sight, gain, early_share):
     settings = settings_for("env=cartpole", "algo.discount=0.99").algo
-    memory, termination = SimpleNamespace(added=10 * horizons), SimpleNamespace(seen=endings > 0)
-    model = SimpleNamespace(memory=memory, termination=termination, endings=endings)
+    model = SimpleNamespace(memory=SimpleNamespace(added=10 * horizons), endings=endings)
     discount, *others = Schedule.reached_by(model, settings, horizon=10)
     assert (1 / (1 - discount), *others) == pytest.approx((100 * sight, gain, early_share), rel=1e-3)
 

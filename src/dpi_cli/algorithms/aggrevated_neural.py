@@ -193,16 +193,15 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         annealed = jnp.minimum(steps, float(settings.anneal_steps))
         progress = jnp.minimum(annealed / float(settings.anneal_episodes * self.spec.horizon), 1)
         target_entropy = settings.entropy + progress * (settings.final_entropy - settings.entropy)
-        schedules = jax.vmap(self._schedule)(state.models)
 
         def consult(
-            learning: Learning, model: WorldModel, schedule: Schedule, critic: SlopeCritic, starts: Array, key: Array
+            learning: Learning, model: WorldModel, critic: SlopeCritic, starts: Array, key: PRNGKeyArray
         ) -> tuple[Mlp, SlopeCritic, Array, Array, Report]:
             """For one variant: the gradient of the expert's disadvantage, and a better critic."""
             actor = Actor(state.normalizer, learning.policy.network, state.actuator)
             entropy = EntropyTerm(jnp.exp(learning.log_price) * model.cost_unit, target_entropy)
             start_key, key = jax.random.split(key)
-            starts, (discount, gain, _) = _scattered(starts, actor.normalizer, start_key), schedule
+            starts, (discount, gain, _) = _scattered(starts, actor.normalizer, start_key), self._schedule(model)
             imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key, gain)
             states, weights = imagined.states, imagined.weights
             values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
@@ -229,8 +228,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             starts = jnp.where(goes_on[..., None], learning.ends, stored_starts)
             # Rolling passes the trajectories on to other members of the ensemble.
             starts = jnp.roll(starts, settings.trajectories // settings.model.members, 1)
-            gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0, 0))(
-                learning, state.models, schedules, learning.critics, starts, keys[1:]
+            gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0))(
+                learning, state.models, learning.critics, starts, keys[1:]
             )
             gradient = jax.tree.map(lambda parts: parts.mean(0) / learning.critics.critic.units.scale.mean(), gradients)
             free = learning.held == 0

@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
 
     @classmethod
     def reached_by(cls, model: WorldModel, settings: NeuralSettings, horizon: int) -> Self:
-        now, terminates = model.memory.added / horizon, model.termination.seen
+        now, terminates = model.memory.added / horizon, model.endings > 0
         sight = jnp.maximum(_along(SIGHT, now), jnp.where(terminates, 0, LEAST_ENDLESS_SIGHT))
         discount = jnp.maximum(0, 1 - (1 - settings.discount_for(horizon)) / sight)
         most, steps = max(NOISE_GAIN.values()), jnp.clip(model.memory.added, 1, MOST_COUNTED_HORIZONS * horizon)
