@@ -1,0 +1,2 @@
+# The plain policy gradient, on a linear policy.
+schema: reinforce:ReinforceSettings
