@@ -13,7 +13,7 @@ import numpy as np
 
 from dpi_cli import api
 from dpi_cli.cli.main import main as dpi
-from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runs.directory import RunDirectory
 
 SMOOTH = ("cartpole", "helicopter_hover", "helicopter_funnel")
 LOCOMOTION = {"hopper": ("Hopper-v5", 3.2), "half_cheetah": ("HalfCheetah-v5", 5.0), "swimmer": ("Swimmer-v5", 40.0)}
@@ -31,8 +31,8 @@ def steps_to(run: api.Run, cost: float) -> float:
 
 def against_references(env: str, seed: int, out: Path) -> str:
     ours, baseline = (train(env, algo, seed, out) for algo in ("aggrevated_ilqg", "trpo_gae"))
-    from dpi_cli.evaluation import Evaluator
-    from dpi_cli.experts.ilqr import solve_ilqr
+    from dpi_cli.algorithms.imitation.ilqr import solve_ilqr
+    from dpi_cli.runs.evaluation import Evaluator
 
     settings = RunDirectory.open(ours.path).settings()
     task = settings.env.build()

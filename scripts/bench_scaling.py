@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from timing import DPI, ONE_THREAD, measure
 
-from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runs.directory import RunDirectory
 
 TRAINING = (
     ("env=helicopter_hover algo=aggrevated_ilqg", "env.horizon", 100),

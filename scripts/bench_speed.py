@@ -19,7 +19,7 @@ from in_memory import settings_of
 from timing import DPI, ONE_THREAD, measure
 
 from dpi_cli import api
-from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runs.directory import RunDirectory
 from dpi_cli.runtime import THREADS_VARIABLE, configure_jax
 
 PEER_STEPS = 49_152, 98_304

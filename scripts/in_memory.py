@@ -5,9 +5,9 @@ import time
 from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.compose import Composer
 from dpi_cli.cli.overrides import split_overrides
-from dpi_cli.records.run_directory import Row
+from dpi_cli.runs.directory import Row
+from dpi_cli.runs.settings import RunSettings
 from dpi_cli.runtime import configure_jax
-from dpi_cli.settings.run import RunSettings
 
 
 def settings_of(*words: str) -> RunSettings:
@@ -18,7 +18,7 @@ def settings_of(*words: str) -> RunSettings:
 def run(*words: str) -> list[Row]:
     """The rows that `dpi train WORDS` would log, each with the `cpu_seconds` used so far."""
     configure_jax()
-    from dpi_cli.training.experiment import Experiment
+    from dpi_cli.runs.experiment import Experiment
 
     began, experiment = time.process_time(), Experiment(settings_of(*words))
     progress, rows = experiment.evaluate(experiment.warmed(experiment.start())), []

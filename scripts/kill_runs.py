@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runs.directory import RunDirectory
 
 ALWAYS_SAVING = (
     "import sys; from dpi_cli.runtime import configure_jax; configure_jax();"

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from dpi_cli.cli.catalogue import config_directories, group_options
 from dpi_cli.cli.compose import Composer
+from dpi_cli.runs.settings import RunSettings
 from dpi_cli.settings.reference import schema_rows, setting_rows
-from dpi_cli.settings.run import RunSettings
 
 HEADER = """# Settings
 

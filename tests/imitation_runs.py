@@ -3,7 +3,7 @@
 import numpy as np
 from support import settings_for
 
-from dpi_cli.training.experiment import Experiment
+from dpi_cli.runs.experiment import Experiment
 
 
 def rows_of(*words):

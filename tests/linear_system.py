@@ -17,7 +17,7 @@ ACTUATORS = np.array([[0.0, 0.1], [0.3, 0.1]])
 STATE_WEIGHTS = np.array([1.0, 0.5])
 
 ILQG = {
-    "schema": "dpi_cli.settings.ilqg:IlqgSettings",
+    "schema": "dpi_cli.algorithms.ilqg.settings:IlqgSettings",
     "model": "linear",
     "hidden": [],
     "hindsight": False,
@@ -27,7 +27,13 @@ ILQG = {
     "final_policy_kl": 0.05,
     "anneal_iterations": 60,
 }
-TRPO = {"schema": "dpi_cli.settings.trpo:TrpoSettings", "hidden": [16], "lanes": 16, "lane_steps": 120, "discount": 0.9}
+TRPO = {
+    "schema": "dpi_cli.algorithms.trpo.settings:TrpoSettings",
+    "hidden": [16],
+    "lanes": 16,
+    "lane_steps": 120,
+    "discount": 0.9,
+}
 
 
 class LinearSettings(EnvSettings, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.compose import Composer
 from dpi_cli.cli.overrides import split_overrides
-from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runs.directory import RunDirectory
 
 QUICK_RUN = ("env=cartpole", "algo=trpo_gae", "algo.lanes=2", "algo.lane_steps=70", "algo.hidden=[8]", "eval.every=420")
 """Use these settings wherever any run will do: they compile once for the whole suite. An iteration is 140 steps."""

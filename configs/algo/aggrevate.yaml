@@ -1,2 +1,2 @@
 # Imitate an expert: follow the leader on its cost-to-go.
-schema: dpi_cli.settings.imitation:AggrevateSettings
+schema: dpi_cli.algorithms.imitation.settings:AggrevateSettings

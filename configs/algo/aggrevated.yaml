@@ -1,2 +1,2 @@
 # Imitate an expert: natural-gradient steps on its cost-to-go.
-schema: dpi_cli.settings.imitation:AggrevatedSettings
+schema: dpi_cli.algorithms.imitation.settings:AggrevatedSettings

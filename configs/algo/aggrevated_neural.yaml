@@ -1,2 +1,2 @@
 # Dual Policy Iteration along short trajectories imagined by a neural model. Any continuous task.
-schema: dpi_cli.settings.neural:NeuralSettings
+schema: dpi_cli.algorithms.neural.settings:NeuralSettings

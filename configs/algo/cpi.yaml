@@ -1,2 +1,2 @@
 # Conservative policy iteration, the baseline on finite MDPs.
-schema: dpi_cli.settings.garnet:CpiSettings
+schema: dpi_cli.algorithms.tabular.settings:CpiSettings

@@ -1,2 +1,2 @@
 # The model-free baseline: TRPO with GAE and a trust-region critic.
-schema: dpi_cli.settings.trpo:TrpoSettings
+schema: dpi_cli.algorithms.trpo.settings:TrpoSettings

@@ -1,5 +1,5 @@
 # Balance a pole on a cart, with a continuous force.
-schema: dpi_cli.settings.builtin_envs:CartpoleSettings
+schema: dpi_cli.tasks.builtin.settings:CartpoleSettings
 cost:
   position: {weight: 1.0}
   velocity: {weight: 0.1}

@@ -1,2 +1,2 @@
 # A random finite MDP, scored exactly. Each seed draws its own.
-schema: dpi_cli.settings.garnet:GarnetSettings
+schema: dpi_cli.tasks.builtin.settings:GarnetSettings

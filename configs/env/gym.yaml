@@ -1,2 +1,2 @@
 # Any Gymnasium environment, named by env.id.
-schema: dpi_cli.settings.gym:GymSettings
+schema: dpi_cli.tasks.gymnasium.settings:GymSettings

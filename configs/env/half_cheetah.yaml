@@ -1,5 +1,5 @@
 # MuJoCo's half cheetah: run upright at 4 m/s.
-schema: dpi_cli.settings.builtin_envs:LocomotionSettings
+schema: dpi_cli.tasks.builtin.settings:LocomotionSettings
 body: HalfCheetah-v5
 frame_skip: 5
 horizon: 100

@@ -1,3 +1,3 @@
 # Hold a helicopter still in gusts.
-schema: dpi_cli.settings.builtin_envs:HelicopterSettings
+schema: dpi_cli.tasks.builtin.settings:HelicopterSettings
 manoeuvre: hover

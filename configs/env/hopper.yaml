@@ -1,5 +1,5 @@
 # MuJoCo's hopper: hop upright at 1.5 m/s.
-schema: dpi_cli.settings.builtin_envs:LocomotionSettings
+schema: dpi_cli.tasks.builtin.settings:LocomotionSettings
 body: Hopper-v5
 frame_skip: 16
 # Four seconds. A policy risks a fall just before the end, where it costs little, so this is longer than it need hop.

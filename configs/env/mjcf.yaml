@@ -1,2 +1,2 @@
 # Your own MuJoCo model, named by env.path, with a cost in env.cost.
-schema: dpi_cli.settings.mjcf:MjcfSettings
+schema: dpi_cli.tasks.mujoco.settings:MjcfSettings

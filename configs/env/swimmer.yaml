@@ -1,5 +1,5 @@
 # MuJoCo's swimmer: swim at 1 m/s.
-schema: dpi_cli.settings.builtin_envs:LocomotionSettings
+schema: dpi_cli.tasks.builtin.settings:LocomotionSettings
 body: Swimmer-v5
 # Twenty seconds: in a short episode one big stroke beats swimming.
 frame_skip: 10

@@ -1,2 +1,2 @@
 # The two-stage example on which plain AggreVaTe diverges, scored exactly.
-schema: dpi_cli.settings.two_stage:TwoStageSettings
+schema: dpi_cli.tasks.builtin.settings:TwoStageSettings

@@ -9,9 +9,9 @@ from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.compose import Composer
 from dpi_cli.cli.overrides import split_overrides
 from dpi_cli.cli.sweeps.plan import Job
-from dpi_cli.records.run_directory import RunDirectory
 from dpi_cli.reports.groups import Comparison, Group
 from dpi_cli.reports.runs import read_run
+from dpi_cli.runs.directory import RunDirectory
 from figures.experiments import COMPILE_SECONDS, FAST_SECONDS, GARNET, PRESETS, Line, PanelPlan
 
 MUJOCO = ("swimmer", "hopper", "half_cheetah")

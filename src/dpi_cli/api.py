@@ -28,7 +28,7 @@ class Policy:
         if values.shape[-1:] != (size,):
             raise UserError(f"The policy takes {size} numbers in an observation, not an array of shape {values.shape}.")
         action = self._controller(values)
-        return action[..., 0].astype(int)[()] if self._controller.actuator.squash == "argmax" else action
+        return action[..., 0].astype(int)[()] if self._controller.action_transform.squash == "argmax" else action
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ def load_policy(run: str | Path | Run, best: bool = False) -> Policy:
     configure_jax()
     from dpi_cli.policies import storage
     from dpi_cli.policies.controller import Controller
-    from dpi_cli.records.run_directory import RunDirectory
+    from dpi_cli.runs.directory import RunDirectory
 
     saved = storage.load_policy(RunDirectory.open(run.path if isinstance(run, Run) else run).policy_path(best))
     if not isinstance(saved.policy, Controller):
@@ -59,7 +59,7 @@ def train(*settings: str, config_dir: str | Path | None = None, **more: object) 
     from dpi_cli.cli.catalogue import config_directories
     from dpi_cli.cli.compose import Composer
     from dpi_cli.cli.overrides import split_overrides
-    from dpi_cli.training import loop
+    from dpi_cli.runs import loop
 
     directories = config_directories(None if config_dir is None else str(config_dir))
     words = [*settings, *(f"{key}={value}" for key, value in more.items() if value is not None)]

@@ -24,9 +24,9 @@ from dpi_cli.cli.catalogue import BUILT_IN, GROUPS
 from dpi_cli.cli.overrides import Override, parse_value
 from dpi_cli.cli.user_files import Lineage, UserFiles, nested
 from dpi_cli.errors import UserError
+from dpi_cli.runs.settings import RunSettings
 from dpi_cli.settings import user_code
 from dpi_cli.settings.base import EnvSettings
-from dpi_cli.settings.run import RunSettings
 from dpi_cli.settings.validation import parse_component
 from dpi_cli.settings.yaml_files import read_yaml
 

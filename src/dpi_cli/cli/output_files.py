@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dpi_cli.errors import UserError
-from dpi_cli.records.files import write_atomically
+from dpi_cli.files import write_atomically
 
 
 def output_path(name: str, suffixes: Collection[str]) -> tuple[Path, str]:

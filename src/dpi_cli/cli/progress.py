@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from dpi_cli.cli.signals import StopRequest
-from dpi_cli.records.run_directory import Row, RunDirectory
-from dpi_cli.settings.run import RunSettings
-from dpi_cli.training.observer import Observer, Outcome
+from dpi_cli.runs.directory import Row, RunDirectory
+from dpi_cli.runs.observer import Observer, Outcome
+from dpi_cli.runs.settings import RunSettings
 
 HIDDEN_FIGURES = ("eval_steps", "eval_cost_deviation", "eval_episode_length", "step_cost", "best_eval_cost")
 QUIET_SECONDS = 10.0

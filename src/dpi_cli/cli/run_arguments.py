@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dpi_cli.inspection.opened_run import OpenedRun
+    from dpi_cli.analysis.opened_run import OpenedRun
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, builds_environment: bool = True) -> None:
@@ -19,11 +19,11 @@ def add_run_arguments(parser: argparse.ArgumentParser, builds_environment: bool 
 
 
 def open_named_run(arguments: argparse.Namespace) -> "OpenedRun":
-    from dpi_cli.records.run_directory import RunDirectory
+    from dpi_cli.runs.directory import RunDirectory
 
     directory = RunDirectory.open(arguments.run)  # a mistyped path is refused before JAX loads
 
-    from dpi_cli.inspection.opened_run import open_run
+    from dpi_cli.analysis.opened_run import open_run
 
     return open_run(directory, arguments.best, arguments.trust, arguments.changed)
 

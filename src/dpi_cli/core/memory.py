@@ -32,4 +32,4 @@ def training_numbers(hidden: Sequence[int], rows: float) -> float:
 def require_room_for_batch(spec: TaskSpec, plan: Plan, variants: int, numbers_per_lane: float = 0) -> None:
     step = 2 * (spec.observation_size + spec.action_size + 1)
     lane = BATCH_COPIES * plan.length * step + numbers_per_lane
-    require_memory(variants * plan.lanes * lane, "One batch of episodes", BATCH_SETTINGS)
+    require_memory(variants * plan.envs * lane, "One batch of episodes", BATCH_SETTINGS)

@@ -6,29 +6,31 @@ from jaxtyping import Array, Bool, Float
 
 
 class Plan(NamedTuple):
-    """The shape of a batch: for each variant, `lanes` environments take `length` steps side by side."""
+    """The shape of a batch: for each variant, `envs` parallel environments take `length` steps side by side."""
 
-    lanes: int
+    envs: int
     length: int
     streaming: bool = False
-    """Whether lanes reset as episodes end and go on from batch to batch. Otherwise each runs one fresh episode."""
+    """Whether they reset as episodes end and go on from batch to batch. Otherwise each runs one fresh episode."""
+    true_state: bool = False
+    """Whether `observations` are recorded without sensor noise, for a model, or as the policy saw them."""
 
 
 class Rollouts(NamedTuple):
     """Transitions. Where `valid` is false every array holds zeros, so masking by multiplication is safe."""
 
-    observations: Float[Array, "variant lane time state"]
-    latents: Float[Array, "variant lane time latent"]
+    observations: Float[Array, "variant env time state"]
+    latents: Float[Array, "variant env time latent"]
     """What the policy drew, before squashing and scaling."""
-    actions: Float[Array, "variant lane time action"]
-    costs: Float[Array, "variant lane time"]
-    next_observations: Float[Array, "variant lane time state"]
+    actions: Float[Array, "variant env time action"]
+    costs: Float[Array, "variant env time"]
+    next_observations: Float[Array, "variant env time state"]
     """Always the true successor, never the start of the next episode."""
-    terminated: Bool[Array, "variant lane time"]
-    truncated: Bool[Array, "variant lane time"]
-    valid: Bool[Array, "variant lane time"]
-    """False once a lane's only episode has ended, and throughout an episode that failed."""
-    stepped: Bool[Array, "variant lane time"]
+    terminated: Bool[Array, "variant env time"]
+    truncated: Bool[Array, "variant env time"]
+    valid: Bool[Array, "variant env time"]
+    """False once an environment's only episode has ended, and throughout an episode that failed."""
+    stepped: Bool[Array, "variant env time"]
     """The environment took this step, so it counts against the budget even if it is not valid."""
-    failed: Bool[Array, "variant lane time"]
+    failed: Bool[Array, "variant env time"]
     """The simulation broke on this step: it gave a non-finite number or reset itself."""

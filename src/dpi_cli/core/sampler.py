@@ -39,7 +39,7 @@ class RolloutSampler:
     def __init__(self, task: Task, plan: Plan, variants: Sequence[Variant]) -> None:
         self._spec = task.spec
         self._collector = task.collector(plan, variants)
-        self._steps = len(variants) * plan.lanes * plan.length
+        self._steps = len(variants) * plan.envs * plan.length
 
     def most_steps(self, iteration: int) -> int:
         return self._steps

@@ -81,8 +81,8 @@ def _constant(name: str, array: Any) -> str:
 
 
 def write(saved: SavedPolicy, controller: Controller) -> bytes:
-    network, actuator, period = controller.network, controller.actuator, saved.control_period
-    constants = {"mean": controller.normalizer.mean, "scale": controller.normalizer.scale, "low": actuator.low}
+    network, action_transform, period = controller.network, controller.action_transform, saved.control_period
+    constants = {"mean": controller.normalizer.mean, "scale": controller.normalizer.scale, "low": action_transform.low}
     sizes, layers = [len(saved.observation_names), *map(len, network.biases)], ""
     for index, (weights, biases) in enumerate(zip(network.weights, network.biases, strict=True)):
         constants |= {f"weights{index}": weights, f"biases{index}": biases}
@@ -93,23 +93,27 @@ def write(saved: SavedPolicy, controller: Controller) -> bytes:
             layers += f"    for (j = 0; j < {len(biases)}; j++) {value} = {activated};\n"
 
     last = f"x{len(network.biases)}"
-    if actuator.squash == "argmax":
+    if action_transform.squash == "argmax":
         output = DISCRETE.format(x=last, choices=sizes[-1])
     else:
-        constants |= {"high": actuator.high, "centre": actuator.centre, "half_range": actuator.half_range}
+        constants |= {
+            "high": action_transform.high,
+            "centre": action_transform.centre,
+            "half_range": action_transform.half_range,
+        }
         squashed = f"(isfinite(dpi_high[j] - dpi_low[j]) ? tanhf({last}[j]) : {last}[j])"
-        output = CONTINUOUS.format(squashed=squashed if actuator.squash == "tanh" else f"{last}[j]")
+        output = CONTINUOUS.format(squashed=squashed if action_transform.squash == "tanh" else f"{last}[j]")
 
     # Percent-encoding leaves nothing in a name that could end the comment.
     names = [urllib.parse.quote(name, safe=" ") for name in saved.observation_names]
-    kind = "a whole number " if actuator.squash == "argmax" else ""
-    limits = zip(np.asarray(actuator.low), np.asarray(actuator.high), strict=True)
+    kind = "a whole number " if action_transform.squash == "argmax" else ""
+    limits = zip(np.asarray(action_transform.low), np.asarray(action_transform.high), strict=True)
     return TEMPLATE.format(
         when=f"every {period!r} seconds, and hold its action in between" if period else "once in each step",
         inputs="\n".join(f" *{index:>5}  {name}" for index, name in enumerate(names)),
         outputs="\n".join(f" *{index:>5}  {kind}from {low:g} to {high:g}" for index, (low, high) in enumerate(limits)),
         observations=sizes[0],
-        actions=len(actuator.low),
+        actions=len(action_transform.low),
         period=f"#define DPI_CONTROL_PERIOD {period!r}" if period else "/* The control period is unknown. */",
         constants="\n".join(_constant(name, array) for name, array in constants.items()),
         buffers=", ".join(f"x{index}[{size}]" for index, size in enumerate(sizes)),

@@ -31,7 +31,7 @@ def export(saved: SavedPolicy, format: str) -> Export:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(numbers)):
         raise UserError("This policy has diverged: its weights are not finite. Try --best.")
     content = writer.write(saved, controller)
-    with writer.loaded(content, len(controller.actuator.low)) as act:
+    with writer.loaded(content, len(controller.action_transform.low)) as act:
         return Export(content, None if act is None else _compare(controller, act))
 
 
@@ -47,11 +47,11 @@ def _compare(controller: Controller, act: Any) -> float:
     # The policy's own rounding, seen against float64, is how far two right float32 programs may differ.
     latents = np.asarray(controller.latent(observations.astype(float)))
     slack = TOLERANCE + 8 * np.abs(latents - np.asarray(controller.latent(observations))).max()
-    if controller.actuator.squash == "argmax":
+    if controller.action_transform.squash == "argmax":
         is_tie = (latents > latents.max(-1, keepdims=True) - slack).sum(-1) > 1
         differences[is_tie], allowed = 0, 0
     else:
-        allowed = slack * controller.actuator.half_range + 2 * np.spacing(np.abs(expected))
+        allowed = slack * controller.action_transform.half_range + 2 * np.spacing(np.abs(expected))
     if not (differences <= allowed).all():
         raise UserError(
             f"The exported controller differs from the policy by {differences.max():.2g}, so nothing was written. "

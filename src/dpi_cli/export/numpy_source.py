@@ -50,15 +50,20 @@ def _literal(array: Any) -> str:
 
 
 def write(saved: SavedPolicy, controller: Controller) -> bytes:
-    normalizer, network, actuator = controller.normalizer, controller.network, controller.actuator
-    constants = {"MEAN": normalizer.mean, "SCALE": normalizer.scale, "LOW": actuator.low, "HIGH": actuator.high}
-    constants |= {"CENTRE": actuator.centre, "HALF_RANGE": actuator.half_range}
+    normalizer, network, action_transform = controller.normalizer, controller.network, controller.action_transform
+    constants = {
+        "MEAN": normalizer.mean,
+        "SCALE": normalizer.scale,
+        "LOW": action_transform.low,
+        "HIGH": action_transform.high,
+    }
+    constants |= {"CENTRE": action_transform.centre, "HALF_RANGE": action_transform.half_range}
     layers = zip(network.weights, network.biases, strict=True)
     return TEMPLATE.format(
         period=saved.control_period,
         names=saved.observation_names,
         activation=ACTIVATIONS[network.activation],
-        action=ACTIONS[actuator.squash],
+        action=ACTIONS[action_transform.squash],
         constants="\n".join(f"_{name} = {_literal(array)}" for name, array in constants.items()),
         layers="\n".join(f"    ({_literal(weight)}, {_literal(bias)})," for weight, bias in layers),
     ).encode()

@@ -28,7 +28,7 @@ def _from_extra(name: str) -> Any:
 
 def write(saved: SavedPolicy, controller: Controller) -> bytes:
     onnx = _from_extra("onnx")
-    network, actuator, nodes, constants = controller.network, controller.actuator, [], []
+    network, action_transform, nodes, constants = controller.network, controller.action_transform, [], []
 
     def apply(operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """Inputs are earlier results, by name, or arrays."""
@@ -47,15 +47,17 @@ def write(saved: SavedPolicy, controller: Controller) -> bytes:
         x = apply("Gemm", x, weights, biases)
 
     describe, types = onnx.helper.make_tensor_value_info, onnx.TensorProto
-    if actuator.squash == "argmax":
-        apply("Add", apply("ArgMax", x, axis=1, keepdims=0), np.asarray(actuator.low, np.int64), output="action")
+    if action_transform.squash == "argmax":
+        apply(
+            "Add", apply("ArgMax", x, axis=1, keepdims=0), np.asarray(action_transform.low, np.int64), output="action"
+        )
         action = describe("action", types.INT64, ["batch"])
     else:
-        if actuator.squash == "tanh":
-            x = apply("Where", np.isfinite(actuator.high - actuator.low), apply("Tanh", x), x)
-        x = apply("Add", apply("Mul", x, actuator.half_range), actuator.centre)
-        apply("Min", apply("Max", x, actuator.low), actuator.high, output="action")
-        action = describe("action", types.FLOAT, ["batch", len(actuator.low)])
+        if action_transform.squash == "tanh":
+            x = apply("Where", np.isfinite(action_transform.high - action_transform.low), apply("Tanh", x), x)
+        x = apply("Add", apply("Mul", x, action_transform.half_range), action_transform.centre)
+        apply("Min", apply("Max", x, action_transform.low), action_transform.high, output="action")
+        action = describe("action", types.FLOAT, ["batch", len(action_transform.low)])
 
     observation = describe("observation", types.FLOAT, ["batch", len(saved.observation_names)])
     model = onnx.helper.make_model(

@@ -10,14 +10,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import TaskSpec
+from dpi_cli.networks.mlp import Activation, Mlp
+from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.numerics.arrays import AnyArray
-from dpi_cli.numerics.mlp import Activation, Mlp
-from dpi_cli.numerics.normalizer import Normalizer
 
 Squash = Literal["tanh", "clip", "argmax"]
 
 
-class Actuator(eqx.Module):
+class ActionTransform(eqx.Module):
     """From a latent to an action inside the environment's limits."""
 
     low: Float[Array, " action"]
@@ -47,7 +47,7 @@ class Actuator(eqx.Module):
 class Controller(Policy):
     normalizer: Normalizer
     network: Mlp
-    actuator: Actuator
+    action_transform: ActionTransform
 
     @classmethod
     def random(
@@ -55,13 +55,13 @@ class Controller(Policy):
     ) -> Self:
         """A controller that starts at the centre of the action's range."""
         network = Mlp.random([spec.observation_size, *hidden, spec.choices or spec.action_size], activation, key)
-        return cls(Normalizer.identity(spec.observation_size), network, Actuator.for_task(spec, squash))
+        return cls(Normalizer.identity(spec.observation_size), network, ActionTransform.for_task(spec, squash))
 
     def latent(self, observation: Float[AnyArray, "*batch state"]) -> Float[Array, "*batch latent"]:
         return self.network(self.normalizer(observation))
 
     def __call__(self, observation: Float[AnyArray, "*batch state"]) -> Float[Array, "*batch action"]:
-        return self.actuator(self.latent(observation))
+        return self.action_transform(self.latent(observation))
 
     def act(
         self,
@@ -70,7 +70,7 @@ class Controller(Policy):
         noise: Float[AnyArray, "*batch noise"],
     ) -> tuple[Float[AnyArray, "*batch latent"], Float[AnyArray, "*batch action"]]:
         latent = self.network(self.normalizer(observation))
-        return latent, self.actuator(latent)
+        return latent, self.action_transform(latent)
 
     def renormalized(self, normalizer: Normalizer) -> Self:
         """The same behaviour under new statistics."""

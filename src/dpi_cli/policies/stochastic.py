@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.policy import Policy
+from dpi_cli.networks.mlp import Mlp
 from dpi_cli.numerics.arrays import AnyArray, select
-from dpi_cli.numerics.mlp import Mlp
 from dpi_cli.policies.controller import Controller
 
 
@@ -63,7 +63,7 @@ class StochasticPolicy(Policy):
         # This runs at every simulator step, where looking up a module's method costs more than the network.
         controller = self.controller
         latent = controller.network(controller.normalizer(observation)) + noise
-        return latent, controller.actuator(latent)
+        return latent, controller.action_transform(latent)
 
     def parameters(self) -> Any:
         """The arrays that learning moves."""
@@ -101,7 +101,7 @@ class GaussianPolicy(StochasticPolicy):
 
     @classmethod
     def around(cls, controller: Controller, noise: float, least_noise: float = 0.0) -> Self:
-        log_extra_noise = jnp.log(jnp.zeros_like(controller.actuator.low) + noise - least_noise)
+        log_extra_noise = jnp.log(jnp.zeros_like(controller.action_transform.low) + noise - least_noise)
         return cls(controller, log_extra_noise, jnp.float32(least_noise))
 
     @property

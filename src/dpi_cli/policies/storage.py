@@ -10,10 +10,10 @@ from dpi_cli.core.finite import TablePolicy
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.errors import UserError
-from dpi_cli.numerics.mlp import Mlp
-from dpi_cli.numerics.normalizer import Normalizer
-from dpi_cli.policies.controller import Actuator, Controller
-from dpi_cli.records.tensors import encode_tensors, named_arrays, read_tensors
+from dpi_cli.networks.mlp import Mlp
+from dpi_cli.networks.normalizer import Normalizer
+from dpi_cli.networks.tensors import encode_tensors, named_arrays, read_tensors
+from dpi_cli.policies.controller import ActionTransform, Controller
 
 
 class SavedPolicy(NamedTuple):
@@ -32,7 +32,11 @@ class Format(NamedTuple):
 
 def _describe_controller(controller: Controller) -> dict[str, Any]:
     network = controller.network
-    return {"layers": len(network.weights), "activation": network.activation, "squash": controller.actuator.squash}
+    return {
+        "layers": len(network.weights),
+        "activation": network.activation,
+        "squash": controller.action_transform.squash,
+    }
 
 
 def _rebuild_controller(arrays: Mapping[str, Any], header: Mapping[str, Any]) -> Controller:
@@ -41,11 +45,11 @@ def _rebuild_controller(arrays: Mapping[str, Any], header: Mapping[str, Any]) ->
 
     if header["activation"] not in ("tanh", "silu") or header["squash"] not in ("tanh", "clip", "argmax"):
         raise ValueError("its activation or squashing is unknown")
-    limits = {name: arrays[f"actuator.{name}"] for name in ("low", "high", "centre", "half_range")}
+    limits = {name: arrays[f"action_transform.{name}"] for name in ("low", "high", "centre", "half_range")}
     return Controller(
         Normalizer(arrays["normalizer.mean"], arrays["normalizer.deviation"], arrays["normalizer.scale"]),
         Mlp(layers("weights"), layers("biases"), header["activation"]),
-        Actuator(squash=header["squash"], **limits),
+        ActionTransform(squash=header["squash"], **limits),
     )
 
 

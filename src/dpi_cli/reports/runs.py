@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from dpi_cli.errors import UserError, unknown_name
-from dpi_cli.records.run_directory import Row, RunDirectory
-from dpi_cli.settings.run import flatten
+from dpi_cli.runs.directory import Row, RunDirectory
+from dpi_cli.runs.settings import flatten
 
 AXES: tuple[str, ...] = ("steps", "episodes", "seconds", "iteration")
 NOT_COMPARED = ("seed", "out", "tensorboard")

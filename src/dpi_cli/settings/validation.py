@@ -43,7 +43,7 @@ def schema_of(values: Any, base: type[ComponentType], group: str) -> type[Compon
             f"The {group} file names no schema. Begin it with 'defaults: [NAME]' to build on one from 'dpi list'."
         )
     module, _, name = values["schema"].partition(":")
-    if re.fullmatch(r"dpi_cli\.settings\.\w+", module) and importlib.util.find_spec(module):
+    if re.fullmatch(r"dpi_cli(\.\w+)+\.settings", module) and importlib.util.find_spec(module):
         importlib.import_module(module)
     # A schema that is already loaded runs no new code, so even a stored run may name it.
     schema = vars(sys.modules[module]).get(name) if module in sys.modules else None

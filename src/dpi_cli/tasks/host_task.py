@@ -54,15 +54,15 @@ class HostTask(Task):
 class Episodes(NamedTuple):
     """The episode under way in each lane. Replaying it restores any simulator without storing its insides."""
 
-    seeds: Int[np.ndarray, " lane"]
-    times: Int[np.ndarray, " lane"]
-    actions: Float[np.ndarray, "lane horizon action"]
+    seeds: Int[np.ndarray, " env"]
+    times: Int[np.ndarray, " env"]
+    actions: Float[np.ndarray, "env horizon action"]
 
 
 class HostCollector:
     def __init__(self, task: HostTask, plan: Plan, variants: Sequence[Variant]) -> None:
-        self._spec, self._plan, self._shape = task.spec, plan, (len(variants), plan.lanes, plan.length)
-        self.simulators = [task.simulator(variant) for variant in variants for _ in range(plan.lanes)]
+        self._spec, self._plan, self._shape = task.spec, plan, (len(variants), plan.envs, plan.length)
+        self.simulators = [task.simulator(variant) for variant in variants for _ in range(plan.envs)]
         self._observations = np.zeros((len(self.simulators), task.spec.observation_size), np.float32)
         self._lockstep = Lockstep(task.is_thread_safe())
         self._live: Episodes | None = None
@@ -100,7 +100,7 @@ class HostCollector:
         self,
         policy: Policy,
         episodes: Episodes,
-        noise: Float[np.ndarray, "time lane noise"],
+        noise: Float[np.ndarray, "time env noise"],
         generator: np.random.Generator,
     ) -> Rollouts:
         """Fill a batch whose axes are (time, lane), moving `episodes` along in place."""
@@ -144,7 +144,7 @@ class HostCollector:
 
 
 @eqx.filter_jit
-def _draw_noise(policy: Policy, key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "time lane noise"]:
+def _draw_noise(policy: Policy, key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "time env noise"]:
     return policy.draw_noise(key, shape)
 
 

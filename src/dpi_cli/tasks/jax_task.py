@@ -81,13 +81,13 @@ class ScanCollector(eqx.Module):
 
     @eqx.filter_jit
     def start(self, key: PRNGKeyArray) -> Lane:
-        keys = jax.random.split(key, (self.variants, self.plan.lanes))
+        keys = jax.random.split(key, (self.variants, self.plan.envs))
         return jax.vmap(jax.vmap(self._fresh_lane, (None, 0)))(self.parameters, keys)
 
     @eqx.filter_jit
     def collect(self, policy: Policy, cursor: Lane, key: PRNGKeyArray) -> tuple[Lane, Rollouts]:
         start_key, noise_key, step_key = jax.random.split(key, 3)
-        shape = (self.variants, self.plan.lanes, self.plan.length)
+        shape = (self.variants, self.plan.envs, self.plan.length)
 
         def run(parameters: Parameters, lane: Lane, noise: Array, keys: PRNGKeyArray) -> tuple[Lane, Rollouts]:
             return jax.lax.scan(lambda lane, inputs: self._step(policy, parameters, lane, *inputs), lane, (noise, keys))

@@ -15,7 +15,7 @@ from dpi_cli.cli.overrides import split_overrides
 
 if TYPE_CHECKING:
     from dpi_cli.core.task import Task
-    from dpi_cli.inspection.probe import Findings
+    from dpi_cli.tasks.probe import Findings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         whole, notes = composer.settings(overrides), []
 
-    from dpi_cli.inspection.probe import probe
+    from dpi_cli.tasks.probe import probe
 
     task = environment.for_seed(whole.seed if whole else 0).build()
     if whole:
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(task: "Task", findings: "Findings | None") -> list[str]:
-    from dpi_cli.tasks.mjcf import MjcfTask, control_names
+    from dpi_cli.tasks.mujoco.task import MjcfTask, control_names
 
     spec, period = task.spec, task.spec.control_period
     actions = control_names(task.model) if isinstance(task, MjcfTask) else [""] * spec.action_size

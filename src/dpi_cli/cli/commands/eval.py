@@ -20,9 +20,9 @@ def run(arguments: argparse.Namespace) -> int:
     _, stored, task, saved = open_named_run(arguments)
 
     from dpi_cli.cli.progress import describe_scores
-    from dpi_cli.evaluation import RunEvaluator
-    from dpi_cli.records.run_directory import strict_row
-    from dpi_cli.tasks.variants import draw_variants
+    from dpi_cli.runs.directory import strict_row
+    from dpi_cli.runs.evaluation import RunEvaluator
+    from dpi_cli.runs.variants import draw_variants
 
     episodes, seed = (
         arguments.episodes or stored.eval.episodes,

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dpi_cli.records.run_directory import RunDirectory
+    from dpi_cli.runs.directory import RunDirectory
 
     directory = RunDirectory.open(arguments.run)
     implied = {suffix: name for name, suffix in SUFFIXES.items()}.get(Path(arguments.out or "").suffix.lower())
@@ -33,8 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"{out} is no name for the format {format}. End --out with {SUFFIXES[format]}.")
 
     from dpi_cli.export.checked import OBSERVATIONS, export
+    from dpi_cli.files import write_atomically
     from dpi_cli.policies.storage import load_policy
-    from dpi_cli.records.files import write_atomically
 
     saved = load_policy(directory.policy_path(arguments.best))
     content, difference = export(saved, format)

@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     import numpy as np
 
-    from dpi_cli.inspection import film, video
-    from dpi_cli.records.files import write_atomically
+    from dpi_cli.analysis import film, video
+    from dpi_cli.files import write_atomically
 
     episode = film.run_episode(task, saved.policy, settings.seed if arguments.seed is None else arguments.seed)
     steps, stride = len(episode.actions), episode.frame_stride()

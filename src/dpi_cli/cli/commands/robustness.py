@@ -59,9 +59,9 @@ def run(arguments: argparse.Namespace) -> int:
     if (scores := out.with_suffix(".json")).resolve() == directory.summary_path.resolve():
         raise UserError(f"The scores would replace {scores}. Choose another --out.")
 
-    from dpi_cli.inspection import robustness_report as report
-    from dpi_cli.inspection.robustness import DELAY, NOISE, Axis, measure, parameter_axes
-    from dpi_cli.records.files import write_atomically
+    from dpi_cli.analysis import robustness_report as report
+    from dpi_cli.analysis.robustness import DELAY, NOISE, Axis, measure, parameter_axes
+    from dpi_cli.files import write_atomically
 
     grids = (
         parameter_axes(task, names, arguments.factors),

@@ -17,7 +17,7 @@ from pathlib import Path
 from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.overrides import split_overrides
 from dpi_cli.errors import UserError
-from dpi_cli.settings.run import RunSettings
+from dpi_cli.runs.settings import RunSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def _train_one(settings: RunSettings) -> int:
     from dpi_cli.cli.signals import deferred_stop
 
     with deferred_stop() as stop:
-        from dpi_cli.training.loop import train
+        from dpi_cli.runs.loop import train
 
         view = RunView(settings, stop)
         with view.shown():

@@ -13,9 +13,9 @@ from typing import Any, Literal, Self
 import filelock
 import msgspec
 
-from dpi_cli.records.files import write_atomically
-from dpi_cli.records.run_directory import Status
-from dpi_cli.settings.run import RunSettings
+from dpi_cli.files import write_atomically
+from dpi_cli.runs.directory import Status
+from dpi_cli.runs.settings import RunSettings
 
 
 class JobState(msgspec.Struct, frozen=True):

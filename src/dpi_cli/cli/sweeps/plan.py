@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 from dpi_cli.cli.compose import Composer
 from dpi_cli.cli.overrides import Override, to_hydra
 from dpi_cli.errors import UserError
-from dpi_cli.settings.run import RunSettings
+from dpi_cli.runs.settings import RunSettings
 
 MOST_JOBS = 10_000
 BUDGETS = ("steps", "iterations")

@@ -16,7 +16,7 @@ from dpi_cli.cli.sweeps.plan import Job, refusal
 from dpi_cli.cli.sweeps.view import SweepView
 from dpi_cli.cli.sweeps.worker import Surroundings, check_jobs
 from dpi_cli.errors import UserError
-from dpi_cli.records.run_directory import RunDirectory
+from dpi_cli.runs.directory import RunDirectory
 
 
 class Sweep:

@@ -18,11 +18,11 @@ from dpi_cli.cli.progress import describe_scores, share_done
 from dpi_cli.cli.signals import StopRequest, postponed
 from dpi_cli.cli.sweeps.board import Board, JobState
 from dpi_cli.errors import UserError
-from dpi_cli.records.run_directory import Row
+from dpi_cli.runs.directory import Row
+from dpi_cli.runs.observer import Observer
+from dpi_cli.runs.settings import RunSettings
 from dpi_cli.runtime import THREADS_VARIABLE
-from dpi_cli.settings.run import RunSettings
 from dpi_cli.settings.user_code import search_in
-from dpi_cli.training.observer import Observer
 
 POST_SECONDS = 1.0
 MOST_COMPILED = 50
@@ -50,8 +50,8 @@ class Surroundings:
 
 def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) -> list[UserError | JobState | None]:
     """For each job: why it cannot start, or how it ended earlier, or None if it has work to do."""
-    from dpi_cli.training.experiment import Experiment
-    from dpi_cli.training.loop import check_run, code_notices, has_ended
+    from dpi_cli.runs.experiment import Experiment
+    from dpi_cli.runs.loop import check_run, code_notices, has_ended
 
     surroundings.enter()
     results: list[UserError | JobState | None] = [None] * len(jobs)
@@ -102,7 +102,7 @@ class Worker:
 
     def _train(self, job: int, preemption: StopRequest) -> JobState:
         try:
-            from dpi_cli.training.loop import train
+            from dpi_cli.runs.loop import train
 
             self.surroundings.enter()
             settings = RunSettings.from_dict(self.board.assignment(job))

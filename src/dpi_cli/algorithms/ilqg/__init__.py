@@ -1,0 +1,1 @@
+"""AggreVaTeD-iLQG: Algorithm 1 of Dual Policy Iteration."""

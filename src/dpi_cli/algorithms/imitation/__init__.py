@@ -1,0 +1,1 @@
+"""AggreVaTe, DAgger and AggreVaTeD: learning from a fixed expert."""

@@ -1,0 +1,101 @@
+"""Expert rollouts branched off restored MuJoCo state."""
+
+import math
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from dpi_cli.algorithms.imitation.branching import ActionValues, Visits
+from dpi_cli.algorithms.imitation.expert import Expert
+from dpi_cli.core.cost import Cost
+from dpi_cli.core.task import Variant
+from dpi_cli.errors import UserError
+from dpi_cli.tasks.host_task import HostTask, Simulator
+from dpi_cli.tasks.mujoco.physics import copy_state
+
+DEFAULT_SECONDS = 0.6
+FALLBACK_LOOKAHEAD = 20
+
+
+class MujocoBrancher:
+    """Replays each episode on a simulator of its own and copies it at each visit, so the episode is never disturbed."""
+
+    def __init__(self, task: HostTask, variants: Sequence[Variant], expert: Expert, lookahead: int | None) -> None:
+        self._task, self._spec, self._variants, self._expert = task, task.spec, variants, expert
+        period = task.spec.control_period
+        default = math.ceil(DEFAULT_SECONDS / period) if period else FALLBACK_LOOKAHEAD
+        self._lookahead = min(lookahead or default, task.spec.horizon)
+        self._simulators: dict[int, list[Simulator]] = {}
+
+    def most_steps(self, visits: int, probes: int) -> int:
+        return self._spec.horizon + visits * (1 + probes * self._lookahead)
+
+    def __call__(
+        self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
+    ) -> ActionValues:
+        costs, steps, branch_steps = np.zeros(actions.shape[:2]), 0, 0
+        seeds = visits.cursor.seeds.reshape(len(self._variants), -1)
+        for variant, lane in sorted(set(zip(visits.variants.tolist(), visits.lanes.tolist(), strict=True))):
+            if variant not in self._simulators:
+                count = 1 + actions.shape[1]
+                self._simulators[variant] = [self._task.simulator(self._variants[variant]) for _ in range(count)]
+            trunk, *branches = self._simulators[variant]
+            for simulator in (trunk, *branches):  # a reset may draw what MuJoCo's data does not hold, such as a goal
+                simulator.reset(int(seeds[variant, lane]))
+            rows = {
+                visits.times[row]: row for row in np.flatnonzero((visits.variants == variant) & (visits.lanes == lane))
+            }
+            for time, taken in enumerate(np.asarray(visits.rollouts.actions)[variant, lane, : max(rows) + 1]):
+                if time not in rows:
+                    trunk.step(taken.copy())
+                    continue
+                costs[rows[time]], used = self._branch(trunk, branches, time, actions[rows[time]])
+                branch_steps += used
+                copy_state(trunk, branches[0])
+                reached = np.asarray(visits.rollouts.next_observations)[variant, lane, time]
+                _check_restored(trunk.step(taken.copy()), branches[0].step(taken.copy()), reached)
+            steps += int(max(rows)) + 1 + len(rows)
+        return ActionValues(costs, steps + branch_steps, branch_steps - costs.size)
+
+    def _branch(
+        self, trunk: Simulator, branches: Sequence[Simulator], start: int, first: Float[np.ndarray, "probe action"]
+    ) -> tuple[Float[np.ndarray, " probe"], int]:
+        for branch in branches:
+            copy_state(trunk, branch)
+        shape = (self._lookahead, len(branches))
+        reached = np.zeros((*shape, self._spec.observation_size), np.float32)
+        actions = np.zeros((*shape, self._spec.action_size), np.float32)
+        costs, stepped, running = np.zeros(shape), np.zeros(shape, bool), np.ones(len(branches), bool)
+        for step in range(min(self._lookahead, self._spec.horizon - start)):
+            times = np.full(len(branches), start + step)
+            actions[step] = self._expert.decide(reached[step - 1], times, running) if step else first
+            stepped[step] = running
+            for probe in np.flatnonzero(running).tolist():
+                # A branch's own time limit has counted its earlier rollouts too, so truncation means nothing here.
+                reached[step, probe], costs[step, probe], ends, _ = branches[probe].step(actions[step, probe].copy())
+                running[probe] = not ends and math.isfinite(costs[step, probe] + reached[step, probe].sum())
+            if not running.any():
+                break
+        if self._spec.cost is not None:
+            costs = np.where(np.isfinite(costs), _known_costs(self._spec.cost, reached, actions), np.nan)
+        return costs.sum(0, np.float64, where=stepped), int(stepped.sum())
+
+
+def _check_restored(original: tuple, restored: tuple, recorded: Float[np.ndarray, " state"]) -> None:
+    pairs = (original[0], recorded), (restored[0], original[0]), (restored[1], original[1])
+    if not all(np.allclose(first, second, rtol=1e-5, atol=1e-6) for first, second in pairs):
+        raise UserError(
+            "This environment does not repeat a step from restored MuJoCo state: it keeps state of its own, or draws "
+            "noise as it steps. Use algo=dagger, which needs no cost-to-go."
+        )
+
+
+@eqx.filter_jit
+def _known_costs(
+    cost: Cost, reached: Float[np.ndarray, "time probe state"], actions: Float[np.ndarray, "time probe action"]
+) -> Float[Array, "time probe"]:
+    return jax.vmap(jax.vmap(cost))(jnp.asarray(reached), jnp.asarray(actions))

@@ -1,0 +1,1 @@
+"""`aggrevated_neural`: value gradients through a neural model."""

@@ -1,0 +1,76 @@
+"""Settings of `algo=aggrevated_neural`."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from dpi_cli.dynamics.settings import Hidden, StepSize, WorldModelSettings
+from dpi_cli.settings.base import (
+    AlgoSettings,
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Repeats,
+    Settings,
+    Widths,
+    about,
+)
+
+Entropy = Annotated[float, Meta(ge=-1.5, le=0.5)]
+
+
+class NeuralCriticSettings(Settings, frozen=True, kw_only=True):
+    hidden: Hidden = (96, 96, 96)
+    learning_rate: Annotated[StepSize, about("The optimiser's step size at the start.")] = 3e-3
+    slope_weight: Annotated[NonNegative, about("Weight of the error in the gradient, beside that in the value.")] = 0.05
+
+
+class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
+    """Dual Policy Iteration along short trajectories imagined by a neural model. Learns the reward if it must."""
+
+    builder: ClassVar[str] = "dpi_cli.algorithms.neural.algorithm:AggrevatedNeural"
+    default_steps: ClassVar[int] = 50_000
+
+    iteration_steps: Annotated[Repeats, about("Steps in each iteration, for each training variant.")] = 250
+    lanes: Annotated[
+        Repeats | None, about("Environments that share those steps. Unset: 2, or up to 10 if episodes are short.")
+    ] = None
+    warmup: Annotated[Count, about("Steps of random actions, for each training variant.")] = 1000
+    updates: Annotated[Repeats, about("Steps of the policy and the critic in each iteration.")] = 64
+    trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 40
+    lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 12
+    persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.3
+    discount: Annotated[
+        Annotated[float, Meta(ge=0, lt=1)] | None,
+        about("Once it has risen. Unset: 1 - 2.5 / horizon, within 0.95 to 0.9975."),
+    ] = None
+    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.85
+    expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
+    hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
+    learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2.5e-3
+    halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
+    entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.2
+    final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
+    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 90
+    anneal_steps: Annotated[
+        Count, about("The target entropy stops moving after this many steps. With less noise, fast gaits fall.")
+    ] = 50_000
+    model: WorldModelSettings = WorldModelSettings()
+    critic: NeuralCriticSettings = NeuralCriticSettings()
+
+    def __post_init__(self) -> None:
+        if self.trajectories % self.model.members:
+            raise ValueError(
+                f"algo.trajectories ({self.trajectories}) must be a multiple of "
+                f"algo.model.members ({self.model.members})"
+            )
+        if self.iteration_steps < (self.lanes or 10):
+            raise ValueError(f"algo.iteration_steps ({self.iteration_steps}) is fewer than the lanes: raise it")
+
+    def discount_for(self, horizon: int) -> float:
+        return min(max(1 - 2.5 / horizon, 0.95), 0.9975) if self.discount is None else self.discount
+
+    def lanes_for(self, horizon: int) -> int:
+        """Enough that an iteration is a small part of an episode: an unstable system must not first run far away."""
+        return self.lanes or next((lanes for lanes in (2, 5) if 4 * self.iteration_steps <= lanes * horizon), 10)

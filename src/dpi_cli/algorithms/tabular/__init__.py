@@ -1,0 +1,1 @@
+"""AggreVaTeD-VI and CPI, on finite MDPs."""

@@ -1,0 +1,1 @@
+"""TRPO with GAE, the model-free baseline."""

@@ -1,0 +1,1 @@
+"""Opening a trained run: robustness scores and films."""

@@ -1,1 +1,0 @@
-"""The slow policies whose disadvantage the learner minimises."""

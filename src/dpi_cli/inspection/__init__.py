@@ -1,1 +1,0 @@
-"""Looking at a problem before training, and at a policy after it."""

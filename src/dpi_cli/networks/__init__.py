@@ -1,0 +1,1 @@
+"""The MLP, its normalisation, its training and its storage."""

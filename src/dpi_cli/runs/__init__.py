@@ -1,0 +1,1 @@
+"""The training loop, and the directory in which it keeps a run."""

@@ -1,0 +1,31 @@
+"""The picture that a run leaves in its directory."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from dpi_cli.files import write_atomically
+from dpi_cli.runs.directory import Row
+
+
+def draw_learning_curve(rows: Sequence[Row], title: str, path: Path) -> None:
+    quantity = "return" if "eval_return" in rows[0] else "cost"
+    figure = Figure(figsize=(6.4, 4))
+    figure.subplots_adjust(left=0.14, bottom=0.13, right=0.96, top=0.91)
+    axes, values = figure.subplots(), []
+    for key in [key for key in rows[0] if key.endswith(f"_{quantity}")]:
+        scored = [row for row in rows if row.get(key) is not None]
+        values += [row[key] for row in scored]
+        axes.plot([row["steps"] for row in scored], [row[key] for row in scored], marker=".", label=key)
+    if quantity == "cost" and values and 0 < 5 * min(values) < max(values):
+        axes.set_yscale("log")
+    if len(axes.lines) > 1:
+        axes.legend()
+    axes.set(xlabel="training steps", ylabel=f"episode {quantity} of the noise-free policy")
+    axes.set_title(title, parse_math=False)
+    axes.grid(alpha=0.3)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    write_atomically(path, picture.getvalue())

@@ -1,0 +1,29 @@
+"""How a run tells its caller what is happening."""
+
+from typing import Any, NamedTuple
+
+from dpi_cli.runs.directory import Row, RunDirectory
+
+
+class Outcome(NamedTuple):
+    run: RunDirectory
+    summary: dict[str, Any]
+    fresh: bool
+    """False if the run had already ended, and nothing was done."""
+
+
+class Observer:
+    """Hears nothing and never asks to stop. Subclass it to show progress."""
+
+    def on_start(self, run: RunDirectory) -> None:
+        pass
+
+    def on_notice(self, message: str) -> None:
+        pass
+
+    def on_row(self, row: Row) -> None:
+        pass
+
+    def should_stop(self) -> bool:
+        """Asked between iterations. A run that is stopped saves a checkpoint and ends as `interrupted`."""
+        return False

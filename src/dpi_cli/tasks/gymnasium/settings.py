@@ -1,0 +1,72 @@
+"""Settings of `env=gym`."""
+
+import pkgutil
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import msgspec
+
+from dpi_cli.settings import user_code
+from dpi_cli.settings.base import Horizon, Positive, Settings, about
+from dpi_cli.settings.known_cost import CostedSettings
+from dpi_cli.tasks.mujoco.settings import model_files
+
+
+class WrapperSettings(Settings, frozen=True, kw_only=True):
+    name: str
+    kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class GymSettings(CostedSettings, frozen=True, kw_only=True):
+    """Any Gymnasium environment, with its own reward, termination and time limit."""
+
+    builder: ClassVar[str] = "dpi_cli.tasks.gymnasium.task:GymTask"
+    has_own_cost: ClassVar[bool] = True
+
+    id: Annotated[str, about("A Gymnasium id, or `module:id`.")]
+    kwargs: Annotated[dict[str, Any], about("Passed to `gymnasium.make`.")] = msgspec.field(default_factory=dict)
+    wrappers: Annotated[
+        tuple[str | WrapperSettings, ...],
+        about("Innermost first. Each is a name in `gymnasium.wrappers`, `module:name`, or `{name: ..., kwargs: ...}`."),
+    ] = ()
+    horizon: Annotated[Horizon | None, about("Time limit. Unset: the environment's own, or 1000 if it has none.")] = (
+        None
+    )
+    control_period: Annotated[
+        Positive | None, about("Seconds a step, for videos and exports. Unset: the environment's `dt`, if any.")
+    ] = None
+
+    terminate: Annotated[
+        bool | None,
+        about("Whether termination ends an episode. Unset: not under `cost`, where ending early would be cheapest."),
+    ] = None
+
+    def terminates(self) -> bool:
+        return self.cost is None if self.terminate is None else self.terminate
+
+    def resolved(self) -> Self:
+        model = {"xml_file": str(path.absolute())} if (path := self._model_file()) else {}
+        return msgspec.structs.replace(super().resolved(), kwargs=self.kwargs | model)
+
+    def _model_file(self) -> Path | None:
+        """Gymnasium's MuJoCo environments take a user's model as `xml_file`."""
+        path = Path(str(self.kwargs.get("xml_file", ""))).expanduser()
+        return path if path.is_file() else None
+
+    def input_files(self) -> dict[str, Path]:
+        names = [self.id, *(wrapper if isinstance(wrapper, str) else wrapper.name for wrapper in self.wrappers)]
+        modules = [name.rpartition(":")[0] for name in names if ":" in name]
+        for module in modules:
+            user_code.import_module(module, "env.id" if self.id.startswith(f"{module}:") else "env.wrappers")
+        if ":" in self.id:
+            modules += pkgutil.resolve_name("dpi_cli.tasks.gymnasium.registry:defining_modules")(
+                self.id.rpartition(":")[2]
+            )
+        model = self._model_file()
+        return super().input_files() | user_code.sources(modules) | (model_files(model) if model else {})
+
+    def default_algorithm(self) -> str:
+        return "trpo_gae" if self.build().spec.choices else super().default_algorithm()
+
+    def label(self) -> str:
+        return self.id

@@ -1,0 +1,1 @@
+"""A user's MuJoCo model, and what all MuJoCo tasks share."""

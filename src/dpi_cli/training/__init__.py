@@ -1,1 +1,0 @@
-"""The only training loop: collect, step, record, checkpoint."""

@@ -1,0 +1,123 @@
+from types import SimpleNamespace
+
+import jax
+import neural_env
+import numpy as np
+import pytest
+import scipy.linalg
+from support import settings_for, timeless_rows
+
+from dpi_cli.algorithms.neural.sampler import SHORT_ITERATIONS, RestartingSampler
+from dpi_cli.algorithms.neural.schedule import Schedule
+from dpi_cli.core.rollouts import Plan
+from dpi_cli.core.task import NOMINAL
+from dpi_cli.policies.controller import Controller
+from dpi_cli.policies.storage import load_policy
+
+SMALL = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]", "algo.model.memory=2000")
+UNSTABLE = ("env=gym", "env.id=neural_env:Unstable-v0", *SMALL, "eval.every=1000")
+
+
+def test_learns_the_optimal_feedback_in_awkward_units_and_can_start_from_it(dpi, tmp_path):
+    result = dpi("train", *UNSTABLE, "steps=5000", "out=run")
+    assert result.code == 0
+    assert result.out.startswith("aggrevated_neural on")
+
+    growth, gain, effort = neural_env.GROWTH, neural_env.GAIN, neural_env.EFFORT
+    discount = settings_for(*UNSTABLE).algo.discount_for(neural_env.HORIZON)
+    curvature = scipy.linalg.solve_discrete_are(
+        discount**0.5 * growth, discount**0.5 * gain, 1, discount * effort
+    ).item()
+    feedback = -curvature * growth * gain / (effort + curvature * gain**2)
+    positions = np.linspace(-0.8, 0.8, 9)
+    controller = load_policy(tmp_path / "run/policy.safetensors").policy
+    pushes = (controller(np.stack([neural_env.observe(position) for position in positions]))[:, 0] - 100) / 10
+    np.testing.assert_allclose(pushes, feedback * positions, atol=0.12)
+
+    assert dpi("train", *UNSTABLE, "start=run", "steps=1500", "out=second").code == 0
+    costs = [row["eval_cost"] for row in timeless_rows("second") if "eval_cost" in row]
+    np.testing.assert_allclose(costs, timeless_rows("run")[-1]["eval_cost"], rtol=1e-4)
+
+
+def test_a_larger_budget_extends_a_run_exactly(dpi):
+    for steps, out in ((1750, "whole"), (500, "parts"), (1250, "parts"), (1750, "parts")):
+        assert dpi("train", *UNSTABLE, f"steps={steps}", f"out={out}").code == 0
+    rows = timeless_rows("whole")
+    assert rows == timeless_rows("parts")
+    assert [row["entropy"] is None for row in rows[1:]] == [True] * 3 + [False] * 4  # the warm-up
+
+
+def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
+    sizes = ("algo.model.hidden=[48,48]", "algo.critic.hidden=[48,48]", "algo.trajectories=24")
+    options = ("algo.model.members=2", "algo.expert_kl=0.3", "variants.train=2")
+    assert dpi("train", "env=cartpole", *sizes, *options, "steps=9000", "out=run").code == 0
+    rows = timeless_rows("run")
+    assert rows[-1]["eval_cost"] < 0.01 * rows[0]["eval_cost"]
+    assert rows[-1]["expert_kl"] == pytest.approx(0.3, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("horizons", "endings", "sight", "gain", "early_share"),
+    [
+        (0, 0, 0.5, 1.5, 1),
+        (11, 55, 0.4, 1.5, 0.1),
+        (45, 225, 0.672, 0.7, 0.1),
+        (40, 60, 0.656, 1.1, 0.1),
+        (45, 20, 0.672, 1.5, 0.1),
+        (900, 100, 1, 0.7, 0.1),
+        (900, 0, 1, 1.5, 0.1),
+    ],
+)
+def test_the_schedule_is_the_manuals(horizons, endings, sight, gain, early_share):
+    settings = settings_for("env=cartpole", "algo.discount=0.99").algo
+    model = SimpleNamespace(memory=SimpleNamespace(added=10 * horizons), endings=endings)
+    discount, *others = Schedule.reached_by(model, settings, horizon=10)
+    assert (1 / (1 - discount), *others) == pytest.approx((100 * sight, gain, early_share), rel=1e-3)
+
+
+def test_episodes_are_cut_short_in_a_ruler_pattern():
+    task = settings_for("env=gym", "env.id=Pendulum-v1", "env.horizon=20").env.build()
+    sampler, key = RestartingSampler(task, Plan(1, 5, streaming=True), NOMINAL), jax.random.key(0)
+    policy, cursor, batches = Controller.random(task.spec, [], "tanh", key), sampler.start(key), []
+    for iteration in range(1, SHORT_ITERATIONS + 17):
+        cursor, sample = sampler.sample(policy, cursor, iteration, jax.random.key(iteration))
+        batches.append(sample.batch)
+    steps = jax.tree.map(lambda *parts: np.concatenate(parts, 2)[0, 0], *batches)
+    lengths = np.diff(np.flatnonzero(steps.truncated), prepend=-1)
+    assert lengths.tolist() == [5] * SHORT_ITERATIONS + [5, 10, 5, 20] * 2
+    continues = (steps.next_observations[:-1] == steps.observations[1:]).all(-1)
+    np.testing.assert_array_equal(continues, ~steps.truncated[:-1])
+
+
+@pytest.mark.parametrize(
+    ("environment", "algorithm"),
+    [
+        (("env=hopper",), "aggrevated_neural"),
+        (("env=gym", "env.id=Pendulum-v1"), "aggrevated_neural"),
+        (("env=gym", "env.id=CartPole-v1"), "trpo_gae"),
+    ],
+)
+def test_it_is_the_default_for_continuous_actions(environment, algorithm):
+    assert settings_for(*environment).algo.name == algorithm
+
+
+def test_the_large_preset_is_the_same_algorithm_with_an_ensemble():
+    settings = settings_for("env=cartpole", "algo=aggrevated_neural_large").algo
+    assert (settings.name, type(settings)) == ("aggrevated_neural_large", type(settings_for("env=cartpole").algo))
+    assert settings.model.members > 1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("env=gym", "env.id=CartPole-v1"), "algo=trpo_gae"),
+        (("env=cartpole", "algo.model.members=7"), "multiple of algo.model.members"),
+        (("env=cartpole", "algo.critic.hidden=[]"), "algo.critic.hidden"),
+        (("env=cartpole", "algo.discount=1"), "algo.discount"),
+    ],
+)
+def test_refuses_what_it_cannot_run(dpi, tmp_path, words, message):
+    result = dpi("train", "algo=aggrevated_neural", "steps=0", *words)
+    assert result.code == 2
+    assert message in result.err
+    assert not (tmp_path / "runs").exists()
