@@ -1,13 +1,16 @@
 import json
 import threading
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
 from counting_env import HORIZON, JaxCounting
 from support import settings_for
 
+from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan
+from dpi_cli.core.structure import Structure
 from dpi_cli.dynamics.replay import Replay
 from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.policies.controller import Controller
@@ -84,3 +87,31 @@ def test_a_second_thread_changes_no_number(plan, monkeypatch):
 )
 def test_other_peoples_code_stays_on_one_thread(words):
     assert not settings_for(*words).env.build().is_thread_safe()
+
+
+class NoisySensors(Structure):
+    complete = relabel = None
+
+
+class Echo(Policy):
+    def act(self, observation, time, noise):
+        return observation, 0 * observation[..., :1]
+
+
+@pytest.mark.parametrize("kind", ["jax", "observation"])
+def test_sensor_noise_reaches_the_policy_and_nothing_else(kind):
+    clean, key = counting_task(kind), jax.random.key(0)
+    structure = NoisySensors(2, np.float32([0, 0.1]), (0, 1), (0, 1))
+    noisy = eqx.tree_at(lambda task: task.spec.structure, clean, structure, is_leaf=lambda leaf: leaf is None)
+
+    def batch(task, true_state):
+        collector = task.collector(Plan(100, HORIZON, true_state=true_state))
+        return host_copy(collector.collect(Echo(), collector.start(key), key)[1])
+
+    truth, seen, true = batch(clean, False), batch(noisy, False), batch(noisy, True)
+    errors = (seen.observations - truth.observations)[truth.valid]
+    np.testing.assert_allclose(errors.std(0), [0, 0.1], rtol=0.15)
+    np.testing.assert_array_equal(seen.latents, seen.observations)
+    np.testing.assert_array_equal(true.latents, seen.observations)
+    np.testing.assert_array_equal(true.observations, truth.observations)
+    np.testing.assert_array_equal(seen.next_observations, truth.next_observations)

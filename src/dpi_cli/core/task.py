@@ -21,7 +21,7 @@ Variant = Mapping[str, float]
 NOMINAL: tuple[Variant, ...] = ({},)
 
 Cursor = Any
-"""Arrays that say where a collector's lanes stand between batches. They are checkpointed."""
+"""Arrays that say where a collector's parallel environments stand between batches. They are checkpointed."""
 
 
 class TaskSpec(eqx.Module):
@@ -66,31 +66,68 @@ class Collector(Protocol):
 
     def collect(self, policy: Policy, cursor: Cursor, key: PRNGKeyArray) -> tuple[Cursor, Rollouts]: ...
 
+    def failures(self) -> list[str]:
+        """Why episodes of the last batch failed, where that is known: a sentence or two for each distinct cause."""
+        ...
+
 
 class Task(eqx.Module):
+    """Only `collector` is required. Leaving a `with` block closes the task."""
+
     spec: TaskSpec
 
     @abc.abstractmethod
     def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> Collector: ...
+
+    def close(self) -> None:
+        """Close every environment that the task has opened. It may be called again, and the task may be used again."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def is_deterministic(self) -> bool:
+        """Whether a seed and the actions decide an episode, so that a run can be repeated or continued exactly."""
+        return True
+
+    def action_names(self) -> tuple[str, ...]:
+        """A name for each entry of the action, or none."""
+        return ()
+
+    def describe(self) -> dict[str, str]:
+        """Facts for `dpi check` to print, by heading. One replaces a fact of its own under the same heading."""
+        return {}
+
+    def findings(self) -> list[str]:
+        """What building the task found out and acted on. `dpi train` and `dpi check` print these lines."""
+        return []
+
+    def faults(self) -> list[str]:
+        """Faults of the task for `dpi check` to report, each with its remedy."""
+        return []
 
     def parameter_names(self) -> tuple[str, ...]:
         """The physical parameters that a variant may scale."""
         return ()
 
     def readouts(self, observations: Float[np.ndarray, "step state"]) -> dict[str, float]:
-        """Figures such as speed that tell real success from a falling cost, over an evaluation's steps."""
+        """Metrics such as speed that tell real success from a falling cost, over an evaluation's steps."""
         return {}
 
     def simulator_readouts(self, collector: Collector) -> dict[str, float]:
-        """Figures that only the simulators know, of the episodes that `collector` has just run."""
+        """Metrics that only the simulators know, of the episodes that `collector` has just run."""
         return {}
 
     def episode_readouts(self, episodes: Rollouts) -> dict[str, float]:
         """Metrics that need whole episodes, such as a success rate."""
         return {}
 
-    def unsuccessful(self, episodes: Rollouts) -> Bool[np.ndarray, "variant env"] | None:
-        """Which episodes fell or missed their goal, if the task has a criterion of its own."""
+    def unsuccessful(
+        self, episodes: Rollouts, collector: Collector | None = None
+    ) -> Bool[np.ndarray, "variant env"] | None:
+        """Which of the episodes that `collector` has just run fell or missed their goal, if the task can tell."""
         return None
 
     def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
@@ -102,5 +139,5 @@ class Task(eqx.Module):
         return self
 
     def exact_metrics(self, policy: Policy) -> dict[str, float] | None:
-        """`cost` and any other figures, if they can be computed without running episodes."""
+        """`cost` and any other metrics, if they can be computed without running episodes."""
         return None

@@ -3,7 +3,7 @@
 import abc
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import equinox as eqx
 import jax
@@ -25,13 +25,24 @@ SIMULATOR_NUMBERS = 1e6
 """The memory of one simulator, taken to be that of a small MuJoCo model."""
 
 
+class Failure(float):
+    """The NaN cost of a step on which the simulation broke, with the cause and the remedy."""
+
+    reason: str
+
+    def __new__(cls, reason: str) -> Self:
+        failure = super().__new__(cls, math.nan)
+        failure.reason = reason
+        return failure
+
+
 class Simulator(Protocol):
     """One environment. The same seed and actions give the same episode."""
 
     def reset(self, seed: int) -> Float[np.ndarray, " state"]: ...
 
     def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
-        """(observation, cost, terminated, truncated). A NaN cost says that the simulation broke.
+        """(observation, cost, terminated, truncated). A NaN cost, or a `Failure`, says that the simulation broke.
 
         If the task's spec has a cost, that replaces the one given here.
         """
@@ -67,6 +78,7 @@ class HostCollector:
         self._lockstep = Lockstep(task.is_thread_safe())
         self._live: Episodes | None = None
         """The cursor at which the simulators really stand."""
+        self._failures: dict[str, None] = {}
 
     def start(self, key: PRNGKeyArray) -> Episodes:
         return self._fresh_episodes(host_generator(key))
@@ -77,13 +89,16 @@ class HostCollector:
             cursor = self._fresh_episodes(generator)
         if cursor is not self._live:
             self._replay(cursor)
-        self._live, episodes = None, host_copy(cursor)
+        self._live, self._failures, episodes = None, {}, host_copy(cursor)
         noise = np.asarray(_draw_noise(policy, key, (self._plan.length, len(self.simulators))))
         with np.errstate(all="ignore"):  # non-finite values are reported as failed episodes
             raw = self._run(jax.device_get(policy), episodes, noise, generator)
         self._live = episodes
         by_lane = jax.tree.map(lambda values: values.swapaxes(0, 1).reshape(*self._shape, *values.shape[2:]), raw)
         return episodes, _finish(by_lane, self._spec.cost)
+
+    def failures(self) -> list[str]:
+        return sorted(self._failures)
 
     def _fresh_episodes(self, generator: np.random.Generator) -> Episodes:
         lanes, remembered = len(self.simulators), self._spec.horizon if self._plan.streaming else 0
@@ -113,14 +128,24 @@ class HostCollector:
         terminated, truncated, stepped, failed = np.zeros((4, *shape), bool)
         running, act, horizon = lanes.tolist(), policy.act, self._spec.horizon
 
+        # Sensor noise has its own stream, so that it does not change where episodes start.
+        structure, sensor_generator = self._spec.structure, generator.spawn(1)[0]
+        deviations = np.asarray(structure.sensor_noise, np.float32) if structure else np.zeros(0)
+        is_noisy = bool(deviations.any())
+
         def advance(lane: int) -> tuple[bool, bool, bool]:
             current[lane], cost, ends, times_out = self.simulators[lane].step(actions[step, lane].copy())
             costs[step, lane], stepped[step, lane] = cost, True
+            if isinstance(cost, Failure):
+                self._failures[cost.reason] = None
             return ends, times_out, not math.isfinite(cost + current[lane].dot(observations[step, lane]))
 
         for step in range(self._plan.length):
-            observations[step] = current
-            latent, action = act(current, times, noise[step])
+            sensed = current
+            if is_noisy:
+                sensed = current + deviations * sensor_generator.standard_normal(current.shape, np.float32)
+            observations[step] = current if self._plan.true_state else sensed
+            latent, action = act(sensed, times, noise[step])
             if step == 0:
                 latents = np.zeros((*shape, latent.shape[-1]), np.float32)
             latents[step], actions[step] = latent, action

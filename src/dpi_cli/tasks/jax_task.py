@@ -89,26 +89,40 @@ class ScanCollector(eqx.Module):
         start_key, noise_key, step_key = jax.random.split(key, 3)
         shape = (self.variants, self.plan.envs, self.plan.length)
 
-        def run(parameters: Parameters, lane: Lane, noise: Array, keys: PRNGKeyArray) -> tuple[Lane, Rollouts]:
-            return jax.lax.scan(lambda lane, inputs: self._step(policy, parameters, lane, *inputs), lane, (noise, keys))
+        sensor_errors = None
+        if structure := self.task.spec.structure:
+            draws = jax.random.normal(jax.random.fold_in(key, 3), (*shape, self.task.spec.observation_size))
+            sensor_errors = structure.sensor_noise * draws
 
-        lanes, raw = jax.vmap(jax.vmap(run, (None, 0, 0, 0)))(
+        def run(parameters: Parameters, lane: Lane, draws: tuple[Any, ...]) -> tuple[Lane, Rollouts]:
+            return jax.lax.scan(lambda lane, inputs: self._step(policy, parameters, lane, *inputs), lane, draws)
+
+        lanes, raw = jax.vmap(jax.vmap(run, (None, 0, 0)))(
             self.parameters,
             cursor if self.plan.streaming else self.start(start_key),
-            policy.draw_noise(noise_key, shape),
-            jax.random.split(step_key, (*shape, 2)),
+            (policy.draw_noise(noise_key, shape), sensor_errors, jax.random.split(step_key, (*shape, 2))),
         )
         return lanes, mask_invalid(raw)
+
+    def failures(self) -> list[str]:
+        return []
 
     def _fresh_lane(self, parameters: Parameters, key: PRNGKeyArray) -> Lane:
         return Lane(self.task.reset(parameters, key), jnp.int32(0), jnp.bool(True))
 
     def _step(
-        self, policy: Policy, parameters: Parameters, lane: Lane, noise: Float[Array, " noise"], keys: PRNGKeyArray
+        self,
+        policy: Policy,
+        parameters: Parameters,
+        lane: Lane,
+        noise: Float[Array, " noise"],
+        sensor_error: Float[Array, " state"] | None,
+        keys: PRNGKeyArray,
     ) -> tuple[Lane, Rollouts]:
         task = self.task
         observation = task.observe(lane.state)
-        latent, action = map(jnp.asarray, policy.act(observation, lane.time, noise))
+        sensed = observation if sensor_error is None else observation + sensor_error
+        latent, action = map(jnp.asarray, policy.act(sensed, lane.time, noise))
         reached = task.advance(parameters, lane.state, action, keys[0])
         cost, next_observation = task.step_cost(lane.state, action, reached), task.observe(reached)
         terminated = task.has_terminated(reached)
@@ -117,7 +131,7 @@ class ScanCollector(eqx.Module):
         after_end = self._fresh_lane(parameters, keys[1]) if self.plan.streaming else lane._replace(running=False)
         next_lane = select(terminated | truncated | failed, after_end, Lane(reached, lane.time + 1, lane.running))
         return next_lane, Rollouts(
-            observation,
+            observation if self.plan.true_state else sensed,
             latent,
             action,
             cost,

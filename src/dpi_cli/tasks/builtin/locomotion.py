@@ -1,6 +1,5 @@
 """Gymnasium's swimmer, hopper and cheetah under a known quadratic cost, with a fixed horizon and no termination."""
 
-import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jaxtyping import Array, Float
 from dpi_cli.core.task import TaskSpec, Variant
 from dpi_cli.tasks.builtin.settings import LocomotionSettings
 from dpi_cli.tasks.gymnasium.task import make_environment
-from dpi_cli.tasks.host_task import HostTask
+from dpi_cli.tasks.host_task import Failure, HostTask
 from dpi_cli.tasks.known_cost import known_cost
 from dpi_cli.tasks.mujoco import physics as mujoco_physics
 
@@ -56,7 +55,8 @@ class LocomotionSimulator:
     def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
         self.data.ctrl[:] = action
         mujoco.mj_step(self.model, self.data, self._frame_skip)
-        return np.concatenate(self._observed), math.nan if self._blew_up() else 0.0, False, False
+        reason = self._blew_up()
+        return np.concatenate(self._observed), Failure(reason) if reason else 0.0, False, False
 
 
 class Locomotion(HostTask):

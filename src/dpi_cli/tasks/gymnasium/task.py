@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+import weakref
 from typing import Any
 
 import gymnasium
@@ -126,9 +127,10 @@ class GymTask(HostTask):
     settings: GymSettings
     is_mujoco: bool
     is_stock_mujoco: bool
+    closers: list[weakref.finalize]
 
     def __init__(self, settings: GymSettings) -> None:
-        self.settings = settings
+        self.settings, self.closers = settings, []
         with _make(settings) as environment:
             low, high, choices = gym_spaces.action_limits(environment.action_space)
             names = gym_spaces.observation_names(environment.observation_space)
@@ -147,7 +149,13 @@ class GymTask(HostTask):
             )
 
     def simulator(self, variant: Variant) -> GymSimulator:
-        return GymSimulator(_make(self.settings), variant, self.settings.terminates())
+        simulator = GymSimulator(_make(self.settings), variant, self.settings.terminates())
+        self.closers.append(weakref.finalize(simulator, simulator.environment.close))
+        return simulator
+
+    def close(self) -> None:
+        while self.closers:
+            self.closers.pop()()
 
     def self_drawing_simulator(self) -> GymSimulator:
         with _make(self.settings) as environment:

@@ -10,6 +10,19 @@ from dpi_cli.errors import UserError
 
 PARAMETER_NAMES = ("friction", "mass")
 
+_OUT_OF_MEMORY = (
+    "MuJoCo's memory for contacts and constraints is full, so it dropped some and bodies pass through each other. "
+    'Raise <size memory="..."/> in the model, or remove it.'
+)
+_BLEW_UP = "The simulation blew up. Shorten the model's timestep, or weaken its actuators."
+_FATAL_WARNINGS = {
+    mujoco.mjtWarning.mjWARN_CONTACTFULL: _OUT_OF_MEMORY,
+    mujoco.mjtWarning.mjWARN_CNSTRFULL: _OUT_OF_MEMORY,
+    mujoco.mjtWarning.mjWARN_BADQPOS: _BLEW_UP,
+    mujoco.mjtWarning.mjWARN_BADQVEL: _BLEW_UP,
+    mujoco.mjtWarning.mjWARN_BADQACC: _BLEW_UP,
+}
+
 # The default handler writes a log file into the working directory. Blow-ups are reported as failed episodes instead.
 mujoco.set_mju_user_warning(lambda message: None)
 
@@ -37,14 +50,17 @@ def apply_variant(model: Any, variant: Mapping[str, float]) -> None:
 
 
 class BlowUpDetector:
-    """MuJoCo answers a non-finite or huge state by resetting itself, and only counts a warning."""
+    """MuJoCo resets itself on a non-finite state, and drops contacts when its memory is full. It only counts both."""
 
     def __init__(self, data: Any) -> None:
-        kinds = mujoco.mjtWarning
-        self._counts = data.warning.number[int(kinds.mjWARN_BADQPOS) : int(kinds.mjWARN_BADQACC) + 1]
+        self._counts = data.warning.number
 
-    def __call__(self) -> bool:
-        return any(self._counts.tolist())
+    def __call__(self) -> str | None:
+        """What has gone wrong since the last call, if anything."""
+        if not any(counts := self._counts.tolist()):
+            return None
+        self._counts[:] = 0  # a reset by `set_state` alone would leave them
+        return next((reason for kind, reason in _FATAL_WARNINGS.items() if counts[int(kind)]), None)
 
 
 def is_mujoco(simulator: Any) -> bool:
