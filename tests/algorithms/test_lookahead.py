@@ -43,7 +43,7 @@ def trajectories():
 
     reached, costs, pull_back = jax.lax.scan(step, START, length=LENGTH)[1]
     states, noise = jnp.concatenate([START[None], reached]), jnp.full((LENGTH, 1, 1), NOISE)
-    return Trajectories(states, costs, with_slope(going_on, reached), noise, jnp.zeros_like(costs), pull_back)
+    return Trajectories(states, states[:-1], costs, with_slope(going_on, reached), noise, 0 * costs, pull_back)
 
 
 @pytest.mark.parametrize("decay", [0, 0.7, 1])

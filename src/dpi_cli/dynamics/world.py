@@ -9,15 +9,17 @@ from typing import NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from dpi_cli.core.structure import Structure
 from dpi_cli.dynamics.replay import Replay
 from dpi_cli.dynamics.settings import WorldModelSettings
 from dpi_cli.dynamics.termination import Termination
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.networks.train_state import Learner, follow_inputs, follow_outputs
-from dpi_cli.numerics.arrays import masked_mean, merge_leading, select
+from dpi_cli.numerics.arrays import Tree, masked_mean, merge_leading, select
 
 WEIGHT_DECAY = 0.1
 AVERAGING = 0.08
@@ -86,11 +88,26 @@ class WorldModel(eqx.Module):
     residuals: Replay[Float[Array, "row state+1"]]
     """The errors on the newest steps before they were learned from, in predicted standard deviations."""
     settings: WorldModelSettings = eqx.field(static=True)
+    inputs: tuple[int, ...] | None = eqx.field(static=True)
+    """The entries of the state and the action, joined, that the networks read. None is all of them."""
+    outputs: tuple[int, ...] | None = eqx.field(static=True)
+    """The entries of the outcome that they predict."""
 
     @classmethod
-    def random(cls, settings: WorldModelSettings, states: int, actions: int, key: PRNGKeyArray) -> Self:
+    def random(
+        cls,
+        settings: WorldModelSettings,
+        states: int,
+        actions: int,
+        key: PRNGKeyArray,
+        structure: Structure | None = None,
+    ) -> Self:
+        inputs = structure and (*structure.model_inputs, *range(states, states + actions))
+        outputs = structure and (*structure.predicted, states)
+        width = len(outputs) if outputs else states + 1
+
         def member(key: PRNGKeyArray) -> Learner:
-            sizes = [states + actions, *settings.hidden, 2 * (states + 1)]
+            sizes = [len(inputs) if inputs else states + actions, *settings.hidden, 2 * width]
             return Learner.of(Mlp.random(sizes, "algebraic", key, output_scale=0.1), WEIGHT_DECAY)
 
         keys = jax.random.split(key, settings.members + 1)
@@ -104,8 +121,10 @@ class WorldModel(eqx.Module):
             Normalizer.identity(states + 1),
             Box.empty(states),
             Box.empty(actions),
-            Replay.empty(jnp.zeros((RESIDUALS, states + 1))),
+            Replay.empty(jnp.zeros((RESIDUALS, width))),
             settings,
+            inputs,
+            outputs,
         )
 
     @property
@@ -127,16 +146,27 @@ class WorldModel(eqx.Module):
         return self.residuals.rows[slots] * jax.random.rademacher(sign_key, (rows, 1))
 
     def imagine(
-        self, states: Float[Array, "row state"], actions: Float[Array, "row action"], draws: Float[Array, "row state+1"]
+        self,
+        states: Float[Array, "row state"],
+        actions: Float[Array, "row action"],
+        draws: Float[Array, "row state+1"],
+        structure: Structure | None = None,
     ) -> tuple[Float[Array, "row state"], Float[Array, " row"]]:
         """The next states and the costs, given one step of `draw_noise`. The members share the rows equally."""
         inputs = jnp.hstack([states, self.action_box.confine(self.action_units(actions), self.action_units)])
+        inputs = _pick(inputs, self.inputs)
         shares = inputs.reshape(self.settings.members, -1, inputs.shape[-1])
         mean, log_spread = _split(jax.vmap(Mlp.__call__)(self.members.average, shares).reshape(len(states), -1))
         drawn = mean + jnp.exp(jax.lax.stop_gradient(log_spread)) * draws
-        outcomes = self.outcome_units.mean + self.outcome_units.deviation * drawn
-        reached = states + outcomes[:, :-1] / self.state_units.scale
-        return self.state_box.confine(reached, self.state_units), outcomes[:, -1]
+        outcome_units = _pick(self.outcome_units, self.outputs)
+        outcomes = outcome_units.mean + outcome_units.deviation * drawn
+        start, units, box = _pick((states, self.state_units, self.state_box), structure and structure.predicted)
+        reached = box.confine(start + outcomes[:, :-1] / units.scale, units)
+        if structure:
+            observations = self.state_units.mean + self.state_units.scale * states
+            completed = jax.vmap(structure.complete)(observations, actions, units.mean + units.scale * reached)
+            reached = self.state_units(completed)
+        return reached, outcomes[:, -1]
 
     def observe(
         self, lanes: Steps, lanes_valid: Bool[Array, "env time"], state_units: Normalizer
@@ -184,8 +214,8 @@ class WorldModel(eqx.Module):
 
     def _errors(self, network: Mlp, steps: Steps) -> tuple[Float[Array, "row state+1"], Float[Array, "row state+1"]]:
         inputs = jnp.hstack([self.state_units(steps.observations), self.action_units(steps.actions)])
-        mean, log_spread = _split(network(inputs))
-        return mean - self.outcome_units(steps.outcomes), log_spread
+        mean, log_spread = _split(network(_pick(inputs, self.inputs)))
+        return mean - _pick(self.outcome_units(steps.outcomes), self.outputs), log_spread
 
     def _fit_termination(self, key: PRNGKeyArray) -> Termination:
         """Each ending is shown beside the observation before it, which pins the boundary between the two."""
@@ -206,11 +236,12 @@ class WorldModel(eqx.Module):
         """The same predictions in new units. Networks that have seen no data stay as they are."""
         old = (self.state_units, self.action_units, self.outcome_units)
         old_states, old_actions, old_outcomes = select(self.memory.added > 0, old, (states, actions, outcomes))
-        spreads = Normalizer.identity(len(outcomes.mean))
+        inputs = _pick((_join(old_states, old_actions), _join(states, actions)), self.inputs)
+        outputs = _pick((old_outcomes, outcomes), self.outputs)
+        spreads = Normalizer.identity(len(outputs[0].mean))
 
         def rewrite(network: Mlp) -> Mlp:
-            network = follow_inputs(network, _join(old_states, old_actions), _join(states, actions))
-            return follow_outputs(network, _join(old_outcomes, spreads), _join(outcomes, spreads))
+            return follow_outputs(follow_inputs(network, *inputs), *(_join(units, spreads) for units in outputs))
 
         ending_network = follow_inputs(self.termination.network, old_states, states)
         return dataclasses.replace(
@@ -221,6 +252,10 @@ class WorldModel(eqx.Module):
             action_units=actions,
             outcome_units=outcomes,
         )
+
+
+def _pick(tree: Tree, entries: tuple[int, ...] | None) -> Tree:
+    return tree if entries is None else jax.tree.map(lambda values: values[..., np.array(entries)], tree)
 
 
 def _split(outputs: Float[Array, "row outputs"]) -> tuple[Float[Array, "row state+1"], Float[Array, "row state+1"]]:

@@ -65,7 +65,8 @@ class Mlp(eqx.Module):
         return dataclasses.replace(self, weights=(*redrawn, last))
 
     def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        values: Any = inputs
+        """Entries beyond the first layer's width are not read: a policy senses only the start of the state."""
+        values: Any = inputs[..., : len(self.weights[0])]
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
             values = activate(values @ weight + bias, self.activation)
         return values @ self.weights[-1] + self.biases[-1]
@@ -76,8 +77,9 @@ class Mlp(eqx.Module):
 
     def renormalized(self, old: Normalizer, new: Normalizer) -> Self:
         """The same function of raw inputs, once they are normalised by `new` in place of `old`."""
-        weight = self.weights[0] * (new.scale / old.scale)[:, None]
-        bias = self.biases[0] + old(new.mean) @ self.weights[0]
+        width = len(self.weights[0])
+        weight = self.weights[0] * (new.scale / old.scale)[:width, None]
+        bias = self.biases[0] + old(new.mean)[:width] @ self.weights[0]
         return dataclasses.replace(self, weights=(weight, *self.weights[1:]), biases=(bias, *self.biases[1:]))
 
     def rescaled(self, old: Normalizer, new: Normalizer) -> Self:

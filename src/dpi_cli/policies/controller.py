@@ -53,8 +53,8 @@ class Controller(Policy):
     def random(
         cls, spec: TaskSpec, hidden: Sequence[int], squash: Squash, key: PRNGKeyArray, activation: Activation = "tanh"
     ) -> Self:
-        """A controller that starts at the centre of the action's range."""
-        network = Mlp.random([spec.observation_size, *hidden, spec.choices or spec.action_size], activation, key)
+        """A controller that starts at the centre of the action's range, and reads only the sensed entries."""
+        network = Mlp.random([spec.sensed_size, *hidden, spec.choices or spec.action_size], activation, key)
         return cls(Normalizer.identity(spec.observation_size), network, ActionTransform.for_task(spec, squash))
 
     def latent(self, observation: Float[AnyArray, "*batch state"]) -> Float[Array, "*batch latent"]:

@@ -74,7 +74,7 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         else:
             stored, setting = settings.linear.batches * steps, "algo.linear.batches"
         require_memory(BATCH_COPIES * len(variants) * stored * width, "The model's data", setting)
-        return RolloutSampler(task, Plan(settings.episodes, self.spec.horizon), variants)
+        return RolloutSampler(task, Plan(settings.episodes, self.spec.horizon, true_state=True), variants)
 
     @eqx.filter_jit
     def init(self, variants: int, key: PRNGKeyArray) -> IlqgState:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.algorithms.neural.critic import SlopeCritic
@@ -16,11 +17,13 @@ from dpi_cli.algorithms.neural.imagination import EntropyTerm, consult_expert, e
 from dpi_cli.algorithms.neural.sampler import RestartingSampler
 from dpi_cli.algorithms.neural.schedule import Schedule
 from dpi_cli.algorithms.neural.settings import NeuralSettings
+from dpi_cli.algorithms.neural.shaping import NOVELTY_SAMPLES, NoveltyBonus, log_cost
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.task import Task, TaskSpec, Variant
 from dpi_cli.dynamics.world import Steps, WorldModel
+from dpi_cli.errors import UserError
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.networks.train_state import Learner, follow_inputs, towards
@@ -83,11 +86,14 @@ class AggrevatedNeural(Algorithm[NeuralState]):
 
     def __check_init__(self) -> None:
         self.spec.require_continuous(self.settings.name)
+        if self.spec.structure and self.spec.cost is None:
+            raise UserError("A task with a `structure` needs a known `cost`: its model does not read the whole state.")
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RestartingSampler:
         self._require_memory(len(variants))
         lanes = self.settings.lanes_for(self.spec.horizon)
-        return RestartingSampler(task, Plan(lanes, self.settings.iteration_steps // lanes, streaming=True), variants)
+        plan = Plan(lanes, self.settings.iteration_steps // lanes, streaming=True, true_state=True)
+        return RestartingSampler(task, plan, variants)
 
     def _require_memory(self, variants: int) -> None:
         settings, model = self.settings, self.settings.model
@@ -109,9 +115,9 @@ class AggrevatedNeural(Algorithm[NeuralState]):
     def init(self, variants: int, key: PRNGKeyArray) -> NeuralState:
         settings, states, actions = self.settings, self.spec.observation_size, self.spec.action_size
         policy_key, critic_key, model_key = jax.random.split(key, 3)
-        network = Mlp.random([states, *settings.hidden, 2 * actions], "silu", policy_key)
+        network = Mlp.random([self.spec.sensed_size, *settings.hidden, 2 * actions], "silu", policy_key)
         critic = SlopeCritic.random(states, settings.critic.hidden, critic_key)
-        model = WorldModel.random(settings.model, states, actions, model_key)
+        model = WorldModel.random(settings.model, states, actions, model_key, self.spec.structure)
         ends = jnp.zeros((settings.trajectories, states))
         critics, models, ends, times = jax.tree.map(
             lambda leaf: jnp.broadcast_to(leaf, (variants, *leaf.shape)),
@@ -162,7 +168,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
     def _observe(self, state: NeuralState, batch: Rollouts) -> tuple[NeuralState, Float[Array, ""]]:
         """Store the batch and move every network to the new statistics. Also gives the models' error on it."""
         times, next_times = _episode_times(state.times, batch.terminated | batch.truncated | batch.failed)
-        outcomes = jnp.concatenate([batch.next_observations - batch.observations, batch.costs[..., None]], -1)
+        costs = log_cost(batch.costs, self.settings.log_cost)
+        outcomes = jnp.concatenate([batch.next_observations - batch.observations, costs[..., None]], -1)
         steps = Steps(batch.observations, batch.actions, outcomes, batch.terminated, times)
 
         stored, fresh = state.models.memory.size.sum(), batch.valid.sum()
@@ -194,15 +201,30 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         progress = jnp.minimum(annealed / float(settings.anneal_episodes * self.spec.horizon), 1)
         target_entropy = settings.entropy + progress * (settings.final_entropy - settings.entropy)
 
+        structure, cost = self.spec.structure, self.spec.cost
+        known_cost = cost and (lambda reached, action: log_cost(cost(reached, action), settings.log_cost))
+        bonuses = None
+        if settings.novelty > 0:
+            bonuses = jax.vmap(self._novelty_bonus, (0, None))(state.models, jax.random.fold_in(key, 2))
+
         def consult(
-            learning: Learning, model: WorldModel, critic: SlopeCritic, starts: Array, key: PRNGKeyArray
+            learning: Learning,
+            model: WorldModel,
+            critic: SlopeCritic,
+            bonus: NoveltyBonus | None,
+            starts: Array,
+            goes_on: Array,
+            key: PRNGKeyArray,
         ) -> tuple[Mlp, SlopeCritic, Array, Array, Report]:
             """For one variant: the gradient of the expert's disadvantage, and a better critic."""
             actor = Actor(state.normalizer, learning.policy.network, state.action_transform)
             entropy = EntropyTerm(jnp.exp(learning.log_price) * model.cost_unit, target_entropy)
             start_key, key = jax.random.split(key)
-            starts, (discount, gain, _) = _scattered(starts, actor.normalizer, start_key), self._schedule(model)
-            imagined = imagine(actor, model, self.spec.cost, entropy, discount, starts, settings.lookahead, key, gain)
+            starts = actor.normalizer(self._perturbed(starts, goes_on, actor.normalizer, start_key))
+            discount, gain, _ = self._schedule(model)
+            imagined = imagine(
+                actor, model, known_cost, entropy, discount, starts, settings.lookahead, key, gain, structure, bonus
+            )
             states, weights = imagined.states, imagined.weights
             values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
             expert_kl = jnp.zeros(())
@@ -211,7 +233,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
                 gradients, expert_kl = consult_expert(imagined, values, gradients, settings.trace_decay, boldness)
 
             def disadvantage(network: Mlp) -> Float[Array, ""]:
-                offsets = jnp.hstack(mean_and_log_noise(network(merge_leading(states[:-1], 2))))
+                offsets = jnp.hstack(mean_and_log_noise(network(merge_leading(imagined.sensed, 2))))
                 return jnp.vdot(offsets, weights[:-1, :, None] * gradients) / len(starts)
 
             critic = critic.descend(
@@ -227,9 +249,10 @@ class AggrevatedNeural(Algorithm[NeuralState]):
             goes_on = jax.random.uniform(keys[0], learning.survival.shape) < settings.persistence * learning.survival
             starts = jnp.where(goes_on[..., None], learning.ends, stored_starts)
             # Rolling passes the trajectories on to other members of the ensemble.
-            starts = jnp.roll(starts, settings.trajectories // settings.model.members, 1)
-            gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0))(
-                learning, state.models, learning.critics, starts, keys[1:]
+            shift = settings.trajectories // settings.model.members
+            starts, goes_on = jnp.roll(starts, shift, 1), jnp.roll(goes_on, shift, 1)
+            gradients, critics, ends, survival, report = jax.vmap(consult, (None, 0, 0, 0, 0, 0, 0))(
+                learning, state.models, learning.critics, bonuses, starts, goes_on, keys[1:]
             )
             gradient = jax.tree.map(lambda parts: parts.mean(0) / learning.critics.critic.units.scale.mean(), gradients)
             free = learning.held == 0
@@ -256,13 +279,26 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         chosen = jax.random.bernoulli(choice_key, self._schedule(model).early_share, (count, 1))
         return jnp.where(chosen, early.observations, usual.observations).reshape(*shape, -1)
 
+    def _perturbed(
+        self, starts: Float[Array, "row state"], goes_on: Bool[Array, " row"], units: Normalizer, key: PRNGKeyArray
+    ) -> Float[Array, "row state"]:
+        """Add noise to the predicted entries of every other row, and relabel the rows that come from the data."""
+        spread = START_NOISE * (jnp.arange(len(starts)) % 2)[:, None] * self._predicted_mask() * units.deviation
+        starts += spread * jax.random.normal(key, starts.shape)
+        if self.spec.structure is None:
+            return starts
+        keys = jax.random.split(jax.random.fold_in(key, 1), len(starts))
+        return jnp.where(goes_on[:, None], starts, jax.vmap(self.spec.structure.relabel)(starts, keys))
 
-def _scattered(
-    observations: Float[Array, "row state"], units: Normalizer, key: PRNGKeyArray
-) -> Float[Array, "row state"]:
-    """Normalised, with noise on every other row. An entry that has never changed stays as it is."""
-    spread = START_NOISE * (jnp.arange(len(observations)) % 2)[:, None] * units.deviation
-    return units(observations + spread * jax.random.normal(key, observations.shape))
+    def _predicted_mask(self) -> Float[Array, " state"]:
+        entries, structure = np.arange(self.spec.observation_size), self.spec.structure
+        return jnp.array(np.isin(entries, structure.predicted if structure else entries), jnp.float32)
+
+    def _novelty_bonus(self, model: WorldModel, key: PRNGKeyArray) -> NoveltyBonus:
+        memory = model.memory
+        visited = memory.rows.observations[jax.random.randint(key, (NOVELTY_SAMPLES,), 0, memory.size)]
+        weight = self.settings.novelty * jnp.maximum(0, 1 - memory.added / self.settings.novelty_steps)
+        return NoveltyBonus.fit(model.state_units(visited), self._predicted_mask(), weight * model.cost_unit)
 
 
 def _tuned(logarithm: Float[Array, ""], shortfall: Float[Array, ""]) -> Float[Array, ""]:

@@ -4,7 +4,6 @@ The closed loop is linearised along each imagined trajectory, with its noise hel
 the trajectory, and u an offset to the policy's mean and log noise. Cost includes the entropy term throughout.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from dpi_cli.algorithms.neural.critic import Values
-from dpi_cli.core.cost import Cost
+from dpi_cli.algorithms.neural.shaping import NoveltyBonus
+from dpi_cli.core.structure import Structure
 from dpi_cli.dynamics.world import WorldModel
 from dpi_cli.numerics.arrays import TINY, limit_norms
 from dpi_cli.numerics.riccati import Quadratic, Stage, riccati_step
@@ -27,6 +27,8 @@ CURVATURE = 0.3
 
 class Trajectories(NamedTuple):
     states: Float[Array, "time+1 row state"]
+    sensed: Float[Array, "time row state"]
+    """What the policy read: the states, with the sensors' noise."""
     costs: Float[Array, "time row"]
     discounts: Values
     """The discount times the chance of going on, and its gradient at the state that was reached."""
@@ -52,41 +54,51 @@ class EntropyTerm(NamedTuple):
 def imagine(
     actor: Actor,
     model: WorldModel,
-    known_cost: Cost | None,
+    known_cost: Callable[[Array, Array], Array] | None,
     entropy: EntropyTerm,
     discount: ArrayLike,
     starts: Float[Array, "row state"],
     length: int,
     key: PRNGKeyArray,
     noise_gain: ArrayLike = 1.0,
+    structure: Structure | None = None,
+    bonus: NoveltyBonus | None = None,
 ) -> Trajectories:
     rows, actions = len(starts), len(actor.action_transform.low)
 
-    def closed_loop(states: Array, offsets: Array, draws: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        mean, log_noise = mean_and_log_noise(actor.network(states))
+    def closed_loop(states: Array, offsets: Array, draws: Array, sensor: Array | None) -> tuple[tuple, tuple]:
+        mean, log_noise = mean_and_log_noise(actor.network(states if sensor is None else states + sensor))
         mean, log_noise = mean + offsets[:, :actions], log_noise + offsets[:, actions:]
         latents = mean + jnp.exp(log_noise) * draws[:, :actions]
         taken = actor.action_transform(latents)
-        reached, costs = model.imagine(states, taken, draws[:, actions:])
+        reached, costs = model.imagine(states, taken, draws[:, actions:], structure)
         if known_cost is not None:
             costs = jax.vmap(known_cost)(model.state_units.mean + model.state_units.scale * reached, taken)
+        if bonus is not None:
+            costs -= bonus(reached)
         surprisals = surprisal(actor.action_transform, latents, log_noise, draws[:, :actions]).mean(-1)
         costs += entropy.price * actions * (entropy.target - surprisals)
         return (reached, costs), (jnp.exp(log_noise), surprisals)
 
-    def step(states: Array, draws: Array) -> tuple[Array, tuple]:
+    def step(states: Array, drawn: tuple) -> tuple[Array, tuple]:
         (reached, costs), pull_back, extras = jax.vjp(
-            functools.partial(closed_loop, draws=draws), states, jnp.zeros((rows, 2 * actions)), has_aux=True
+            lambda *point: closed_loop(*point, *drawn), states, jnp.zeros((rows, 2 * actions)), has_aux=True
         )
         return reached, (reached, costs, *extras, pull_back)
 
     action_key, model_key = jax.random.split(key)
     errors = noise_gain * model.draw_noise(length, rows, model_key)
     draws = jnp.dstack([actor.draw_noise(action_key, (length, rows)), errors])
-    reached, costs, noise, surprisals, pull_back = jax.lax.scan(step, starts, draws)[1]
+    sensor = None
+    if structure:
+        spread = structure.sensor_noise / actor.normalizer.scale
+        sensor = spread * jax.random.normal(jax.random.fold_in(key, 2), (length, *starts.shape))
+    reached, costs, noise, surprisals, pull_back = jax.lax.scan(step, starts, (draws, sensor))[1]
     going_on, to_states = jax.vjp(lambda states: (1 - model.termination(states)) * discount, reached)
     discounts = Values(going_on, to_states(jnp.ones_like(going_on))[0])
-    return Trajectories(jnp.concatenate([starts[None], reached]), costs, discounts, noise, surprisals, pull_back)
+    states = jnp.concatenate([starts[None], reached])
+    sensed = states[:-1] if sensor is None else states[:-1] + sensor
+    return Trajectories(states, sensed, costs, discounts, noise, surprisals, pull_back)
 
 
 def evaluate_policy(

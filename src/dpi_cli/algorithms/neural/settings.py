@@ -56,6 +56,13 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     anneal_steps: Annotated[
         Count, about("The target entropy stops moving after this many steps. With less noise, fast gaits fall.")
     ] = 50_000
+    log_cost: Annotated[
+        Positive | None, about("Learn on log(cost + this), for precision near a cost of 0. Unset: on the cost itself.")
+    ] = None
+    novelty: Annotated[
+        NonNegative, about("Weight of a bonus for unfamiliar states, in standard deviations of a step's cost.")
+    ] = 0.0
+    novelty_steps: Annotated[Count, about("The bonus fades to zero over this many steps.")] = 80_000
     model: WorldModelSettings = WorldModelSettings()
     critic: NeuralCriticSettings = NeuralCriticSettings()
 

@@ -1,0 +1,55 @@
+"""Optional changes to the cost that the policy learns on. The reported cost is always the task's own."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+FREQUENCIES = 48
+RIDGE = 1e-3
+NOVELTY_SAMPLES = 4096
+
+
+def log_cost(costs: Float[Array, " *batch"], offset: ArrayLike | None) -> Float[Array, " *batch"]:
+    """log(cost + offset), which rewards each halving of an error equally. Without an offset, the cost itself.
+
+    Below zero the curve is mirrored through its point at zero, so it is finite, smooth and increasing everywhere.
+    """
+    if offset is None:
+        return costs
+    sign = jnp.where(costs < 0, -1, 1)
+    return jnp.log(offset) + sign * jnp.log1p(sign * costs / offset)
+
+
+class NoveltyBonus(NamedTuple):
+    """A reward for states unlike the visited ones: the log of their leverage in random Fourier features.
+
+    The leverage is proportional to the posterior variance of a Gaussian process with a squared-exponential kernel.
+    """
+
+    frequencies: Float[Array, "state frequency"]
+    whitening: Float[Array, "feature feature"]
+    mean: Float[Array, ""]
+    gain: Float[Array, ""]
+
+    @classmethod
+    def fit(cls, visited: Float[Array, "sample state"], entries: Float[Array, " state"], weight: ArrayLike) -> Self:
+        """Over `visited` the bonus has mean 0 and deviation `weight`. It reads the states where `entries` is 1."""
+        # A fixed key keeps the features the same from one iteration to the next.
+        frequencies = jax.random.normal(jax.random.key(1), (len(entries), FREQUENCIES))
+        frequencies *= entries[:, None] / jnp.sqrt(entries.sum())
+        features = _features(visited, frequencies)
+        covariance = features.T @ features / len(features) + RIDGE * jnp.eye(2 * FREQUENCIES)
+        whitening = jnp.linalg.inv(jnp.linalg.cholesky(covariance)).T
+        scores = cls(frequencies, whitening, jnp.zeros(()), jnp.ones(()))(visited)
+        return cls(frequencies, whitening, scores.mean(), weight / jnp.maximum(scores.std(), 1e-3))
+
+    def __call__(self, states: Float[Array, "*batch state"]) -> Float[Array, " *batch"]:
+        leverage = jnp.sum((_features(states, self.frequencies) @ self.whitening) ** 2, -1)
+        return self.gain * (jnp.log(leverage) - self.mean)
+
+
+def _features(states: Float[Array, "*batch state"], frequencies: Array) -> Float[Array, "*batch feature"]:
+    phases = states @ frequencies
+    return jnp.concatenate([jnp.cos(phases), jnp.sin(phases)], -1)

@@ -1,0 +1,96 @@
+"""Tasks with a `Structure`, and the optional shaping of the cost."""
+
+import jax
+import jax.numpy as jnp
+import msgspec
+import numpy as np
+import pytest
+from support import settings_for
+
+from dpi_cli.algorithms.neural.shaping import NoveltyBonus, log_cost
+from dpi_cli.core.cost import QuadraticCost
+from dpi_cli.core.structure import Structure
+from dpi_cli.core.task import NOMINAL, TaskSpec
+from dpi_cli.tasks.jax_task import JaxTask
+
+GAIN = 0.5
+
+
+def observe(position, goal):
+    """The goal's offset is measured twice: exactly, and by a very noisy sensor."""
+    return jnp.stack([goal - position, goal - position, position, goal])
+
+
+class Goal(Structure):
+    def complete(self, observation, action, predicted):
+        return observe(predicted[0], observation[3])
+
+    def relabel(self, observation, key):
+        return observe(observation[2], jax.random.uniform(key, minval=-1, maxval=1))
+
+
+class Reach(JaxTask):
+    """The goal is always 0 in the data, so only relabelling can teach another."""
+
+    def __init__(self):
+        limit, cost = np.full(1, 4, np.float32), QuadraticCost(np.eye(4, dtype=np.float32)[0], np.zeros(4), 0.0)
+        structure = Goal(2, np.array([0, 1, 0, 0], np.float32), predicted=(2,), model_inputs=(2,))
+        self.spec = TaskSpec(("exact", "noisy", "position", "goal"), -limit, limit, 10, cost=cost, structure=structure)
+        self.nominal = {}
+
+    def reset(self, parameters, key):
+        return observe(jax.random.uniform(key, minval=-1, maxval=1), 0.0)
+
+    def advance(self, parameters, state, action, key):
+        return observe(state[2] + GAIN * action[0], state[3])
+
+
+def trained(iterations, *words, **changes):
+    task = Reach()
+    algorithm = msgspec.structs.replace(settings_for("env=gym", "env.id=Pendulum-v1", *words).algo, **changes).build(
+        task.spec
+    )
+    sampler, key = algorithm.sampler(task, NOMINAL), jax.random.key(0)
+    state, cursor = algorithm.init(1, key), sampler.start(key)
+    for iteration in range(1, iterations + 1):
+        collect_key, step_key = jax.random.split(jax.random.key(iteration))
+        cursor, sample = sampler.sample(algorithm.explorer(state), cursor, iteration, collect_key)
+        state, _ = algorithm.step(state, sample.batch, step_key)
+    return algorithm.controller(state)
+
+
+def test_the_neural_policy_follows_relabelled_goals_and_ignores_a_noisy_sensor():
+    sizes = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]", "algo.model.memory=2000")
+    controller = trained(14, "algo=aggrevated_neural", *sizes, log_cost=1.0, novelty=0.1, novelty_steps=1500)
+    assert controller.network.weights[0].shape == (2, 16)
+    observations = np.stack([observe(0.2, goal) for goal in np.linspace(-0.6, 0.9, 6)])
+    actions = controller(observations)
+    np.testing.assert_allclose(GAIN * actions[:, 0], observations[:, 0], atol=0.15)
+    np.testing.assert_allclose(controller(observations + np.array([0, 0.5, 0, 0])), actions, atol=0.2)
+
+
+@pytest.mark.parametrize(
+    "words", [("algo=trpo_gae", "algo.compensate=true"), ("algo=aggrevated_ilqg", "algo.model=linear")]
+)
+def test_other_policies_read_only_the_sensed_entries(words):
+    controller = trained(3, *words, hidden=())
+    observation = np.array([0.5, 0.5, 0, 0.5], np.float32)
+    assert controller(observation) > controller(-observation)
+    assert controller(observation) == controller(observation + np.array([0, 0, 9, -9], np.float32))
+
+
+def test_the_log_cost_is_exact_above_zero_and_increasing_below():
+    costs = np.linspace(-5, 5, 11, dtype=np.float32)
+    values, gradients = jax.vmap(jax.value_and_grad(log_cost), (0, None))(costs, 0.1)
+    np.testing.assert_allclose(values[5:], np.log(costs[5:] + 0.1), atol=1e-6)
+    np.testing.assert_allclose(gradients, 1 / (np.abs(costs) + 0.1), rtol=1e-5)
+    assert (np.diff(values) > 0).all()
+
+
+def test_the_novelty_bonus_rises_away_from_the_data_along_the_chosen_entries():
+    visited = np.random.default_rng(0).normal(size=(2000, 3)).astype(np.float32)
+    bonus = jax.jit(NoveltyBonus.fit)(visited, np.array([1.0, 1, 0]), 0.5)
+    centre, outside, ignored = bonus(np.array([[0, 0, 0], [5, 0, 0], [0, 0, 5]], np.float32))
+    assert (bonus(visited).mean(), bonus(visited).std()) == pytest.approx((0, 0.5), abs=1e-3)
+    assert outside > centre + 1
+    assert ignored == pytest.approx(centre)
