@@ -1,11 +1,14 @@
 # Needs only Python 3.11 to 3.13 and make. PYTHON= chooses the interpreter.
 PYTHON ?= python3
-UV := .tools/bin/uv
+TOOLS := .tools
+UV := $(TOOLS)/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
+LOWEST := .lowest
+SB3 := .sb3
 ARGS ?= env=hopper algo=aggrevated_ilqg
 
-.PHONY: train setup test lint docs bench bench-control bench-speed bench-scaling kills
+.PHONY: train setup test test-lowest test-sb3 lint docs bench bench-control bench-speed bench-scaling kills
 
 train: $(READY)
 	$(BIN)/dpi train $(ARGS)
@@ -14,6 +17,18 @@ setup: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# The built package, with each library that it declares at the lowest version allowed.
+test-lowest: | $(UV)
+	$(UV) venv --quiet --clear --python $(TOOLS)/bin/python $(LOWEST)
+	$(UV) pip install --quiet --python $(LOWEST)/bin/python --no-compile-bytecode --resolution lowest-direct \
+		--requirements pyproject.toml $(addprefix --extra ,onnx slurm tensorboard video wandb) .
+	$(LOWEST)/bin/python scripts/smoke.py
+
+# The import fails loudly where the tests would only be skipped.
+test-sb3: $(SB3)/.ready
+	$(SB3)/bin/python -c "import stable_baselines3"
+	$(SB3)/bin/pytest -q $$(grep -rl --include='test_*.py' 'importorskip("stable_baselines3' tests)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -40,11 +55,19 @@ kills: $(READY)
 	$(BIN)/python scripts/kill_runs.py
 
 $(UV):
-	$(PYTHON) -m venv .tools
-	.tools/bin/pip install --quiet uv
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet uv
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --python .tools/bin/python
+	$(UV) sync --frozen --python $(TOOLS)/bin/python
+	touch $@
+
+# PyTorch is large, so it gets an environment of its own. pip installs it, so that pip's settings can name a CPU build.
+$(SB3)/.ready: pyproject.toml uv.lock | $(UV)
+	$(TOOLS)/bin/python -m venv $(SB3)
+	$(SB3)/bin/pip install --quiet --no-compile torch==2.13.0
+	$(UV) export --quiet --frozen --no-dev --no-hashes --extra sb3 --prune torch --output-file $(SB3)/requirements.txt
+	$(UV) pip install --quiet --python $(SB3)/bin/python --no-compile-bytecode --requirements $(SB3)/requirements.txt pytest
 	touch $@
 
 -include scripts/*.mk
