@@ -15,4 +15,5 @@ def settings_for(*words):
 
 
 def timeless_rows(path):
-    return [{key: value for key, value in row.items() if key != "seconds"} for row in RunDirectory.open(path).rows()]
+    rows = RunDirectory.open(path).rows()
+    return [{key: value for key, value in row.items() if key not in ("seconds", "compile_seconds")} for row in rows]
