@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, PRNGKeyArray
 
 from dpi_cli.core.keys import Purpose, derive_key
 from dpi_cli.core.policy import Policy
@@ -15,8 +16,8 @@ from dpi_cli.runs.variants import Variants
 
 
 class Evaluation(NamedTuple):
-    figures: dict[str, float]
-    """`cost`, the mean undiscounted cost of the episodes that did not fail, and whatever else describes them."""
+    metrics: dict[str, float]
+    """`cost`, the mean undiscounted cost of an episode, and whatever else describes the episodes."""
     steps: int
 
 
@@ -24,32 +25,40 @@ class Evaluator:
     """Every call runs the same episodes, so scores along a curve and across policies are paired."""
 
     def __init__(self, task: Task, episodes: int, seed: int, variants: Sequence[Variant] = NOMINAL) -> None:
-        self._task = task
-        self._collector = task.collector(Plan(episodes, task.spec.horizon), variants)
+        self.task = task.for_evaluation()
+        self.collector = self.task.collector(Plan(episodes, self.task.spec.horizon), variants)
         self._key = derive_key(seed, 0, Purpose.EVALUATE)
-        self._cursor = self._collector.start(self._key)
 
-    def rollouts(self, policy: Policy) -> Rollouts:
-        return self._collector.collect(policy, self._cursor, self._key)[1]
+    def rollouts(self, policy: Policy, key: PRNGKeyArray | None = None) -> Rollouts:
+        """Another `key` gives other episodes."""
+        key = self._key if key is None else key
+        return self.collector.collect(policy, self.collector.start(key), key)[1]
 
     def __call__(self, policy: Policy) -> Evaluation:
-        if (exact := self._task.exact_metrics(policy)) is not None:
+        """If an episode fails, every score is NaN: a mean over the others would reward failing the hard ones."""
+        if (exact := self.task.exact_metrics(policy)) is not None:
             return Evaluation(exact, 0)
         rollouts = host_copy(self.rollouts(policy))
-        valid = np.asarray(rollouts.valid)
-        costs = np.asarray(rollouts.costs).sum(-1, np.float64)[valid[..., 0]]
-        figures = {"cost": float(costs.mean()) if costs.size else math.nan}
-        if self._task.spec.has_reward:
-            figures["return"] = -figures["cost"]
-        if costs.size:
-            figures["cost_deviation"] = float(costs.std())
-            figures["episode_length"] = float(valid.sum() / costs.size)
-            readouts = self._task.readouts(np.asarray(rollouts.next_observations)[valid])
-            figures |= {name: float(value) for name, value in readouts.items()}
-            figures |= self._task.simulator_readouts(self._collector)
-        if failed := int(rollouts.failed.sum()):
-            figures["failed_episodes"] = failed
-        return Evaluation(figures, int(rollouts.stepped.sum()))
+        valid, costs = np.asarray(rollouts.valid), episode_costs(rollouts)
+        surviving = costs[np.isfinite(costs)]
+        metrics = {"cost": float(surviving.mean()) if surviving.size else math.nan}
+        if self.task.spec.has_reward:
+            metrics["return"] = -metrics["cost"]
+        if surviving.size:
+            metrics["cost_deviation"] = float(surviving.std())
+            metrics["episode_length"] = float(valid.sum() / surviving.size)
+            readouts = self.task.readouts(np.asarray(rollouts.next_observations)[valid])
+            readouts |= self.task.episode_readouts(rollouts) | self.task.simulator_readouts(self.collector)
+            metrics |= {name: float(value) for name, value in readouts.items()}
+        if failed := costs.size - surviving.size:
+            failures = {"failed_episodes": failed, "episodes": costs.size, "surviving_cost": metrics["cost"]}
+            metrics = dict.fromkeys(metrics, math.nan) | failures
+        return Evaluation(metrics, int(rollouts.stepped.sum()))
+
+
+def episode_costs(rollouts: Rollouts) -> Float[np.ndarray, " episode"]:
+    """Infinite for an episode that failed."""
+    return np.where(np.asarray(rollouts.valid)[..., 0], np.asarray(rollouts.costs).sum(-1, np.float64), np.inf).ravel()
 
 
 class RunEvaluator:
@@ -63,5 +72,14 @@ class RunEvaluator:
 
     def __call__(self, policy: Policy) -> Evaluation:
         results = {prefix: evaluator(policy) for prefix, evaluator in self._by_prefix.items()}
-        figures = {f"{prefix}_{name}": value for prefix in results for name, value in results[prefix].figures.items()}
-        return Evaluation(figures, sum(result.steps for result in results.values()))
+        metrics = {f"{prefix}_{name}": value for prefix in results for name, value in results[prefix].metrics.items()}
+        return Evaluation(metrics, sum(result.steps for result in results.values()))
+
+    def directions(self) -> dict[str, str]:
+        """Whether `higher` or `lower` is better, for the task's own metrics."""
+        declared = self.training.task.metric_directions()
+        return {f"{prefix}_{name}": way for prefix in self._by_prefix for name, way in declared.items()}
+
+    def close(self) -> None:
+        for evaluator in self._by_prefix.values():
+            evaluator.task.close()

@@ -57,7 +57,7 @@ class Experiment:
         self._sampler = self.algorithm.sampler(self.task, self._variants.train)
         if 0 < settings.steps < (needed := self._sampler.most_steps(1)):
             raise UserError(f"steps={settings.steps} is less than one iteration of {needed} steps. Raise steps.")
-        self._evaluator = RunEvaluator(self.task, settings.eval.episodes, settings.seed, self._variants)
+        self.evaluator = RunEvaluator(self.task, settings.eval.episodes, settings.seed, self._variants)
         self._warm_start = None
         if settings.start:
             blank = self.start().arrays.state
@@ -113,13 +113,13 @@ class Experiment:
         """Add the scores to the row, and keep the policy if it is the best so far."""
         arrays, notes = progress
         policy = self.algorithm.controller(arrays.state)
-        figures, steps = self._evaluator(policy)
+        metrics, steps = self.evaluator(policy)
         companions = self._score(self.algorithm.companions(arrays.state))
-        figures |= companions.figures | self._references.figures
+        metrics |= companions.metrics | self._references.metrics
         steps += companions.steps + (0 if notes.row["iteration"] else self._references.steps)
-        notes = notes._replace(row=notes.row | strict_row(figures) | {"eval_steps": notes.row["eval_steps"] + steps})
+        notes = notes._replace(row=notes.row | strict_row(metrics) | {"eval_steps": notes.row["eval_steps"] + steps})
         record = math.inf if notes.best_cost is None else notes.best_cost
-        if figures["eval_cost"] < record and "eval_failed_episodes" not in figures:
+        if metrics["eval_cost"] < record and "eval_failed_episodes" not in metrics:
             notes = notes._replace(best_iteration=notes.row["iteration"], best_cost=notes.row["eval_cost"])
             arrays = arrays._replace(best_policy=host_copy(policy))
         return Progress(arrays, notes)
@@ -129,12 +129,12 @@ class Experiment:
         return self._score(self.algorithm.references(self._sampler))
 
     def _score(self, policies: Mapping[str, Policy]) -> Evaluation:
-        figures, steps = {}, 0
+        metrics, steps = {}, 0
         for name, policy in policies.items():
-            result = self._evaluator.training(policy)
-            figures |= {f"{name}_{kind}": result.figures[kind] for kind in ("cost", "return") if kind in result.figures}
+            result = self.evaluator.training(policy)
+            metrics |= {f"{name}_{kind}": result.metrics[kind] for kind in ("cost", "return") if kind in result.metrics}
             steps += result.steps
-        return Evaluation(figures, steps)
+        return Evaluation(metrics, steps)
 
     def has_diverged(self, progress: Progress) -> bool:
         # Infinite action limits are part of a sound policy, so only NaN counts.

@@ -158,4 +158,6 @@ class _Session:
     def _write_summary(self, status: Status, progress: Progress) -> dict[str, Any]:
         notes = progress.notes
         best = {"best_iteration": notes.best_iteration, "best_eval_cost": notes.best_cost}
-        return self._run.write_summary(status, notes.row | best)
+        return self._run.write_summary(
+            status, notes.row | best | {"directions": self._experiment.evaluator.directions()}
+        )

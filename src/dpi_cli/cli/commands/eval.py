@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument("--episodes", type=whole_number(1, 10_000), help="how many (default: the run's eval.episodes)")
     parser.add_argument("--seed", type=seed_number, help="the episodes' seed (default: the run's)")
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--json", action="store_true", help="print the metrics as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         stored.seed if arguments.seed is None else arguments.seed,
     )
     variants = draw_variants(task, stored.variants, stored.seed)
-    figures = strict_row(RunEvaluator(task, episodes, seed, variants)(saved.policy).figures)
+    metrics = strict_row(RunEvaluator(task, episodes, seed, variants)(saved.policy).metrics)
     heading = f"{'Best' if arguments.best else 'Last'} policy (iteration {saved.iteration})"
-    print(json.dumps(figures) if arguments.json else f"{heading}: {describe_scores(figures)}")
+    print(json.dumps(metrics) if arguments.json else f"{heading}: {describe_scores(metrics)}")
     return 0
