@@ -1,4 +1,4 @@
-"""Cost-to-go from rollouts, and the parabolas that are fitted to it."""
+"""Cost-to-go from rollouts, and the quadratic Q that is fitted to it."""
 
 from pathlib import Path
 
@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 from support import settings_for, timeless_rows
 
-from dpi_cli.algorithms.imitation.branching import Visits
+from dpi_cli.algorithms.imitation.branching import MujocoBrancher, Visits
 from dpi_cli.algorithms.imitation.experts import CheckedFunction, FunctionExpert
 from dpi_cli.algorithms.imitation.labelling import cost_to_go_labeller
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace
 from dpi_cli.algorithms.imitation.loading import load_expert
-from dpi_cli.algorithms.imitation.mujoco_branching import MujocoBrancher, copy_state
-from dpi_cli.algorithms.imitation.quadratic_q import fit_parabolas, regress_parabolas
+from dpi_cli.algorithms.imitation.quadratic_q import fit_quadratic_q, regress_quadratic_q
 from dpi_cli.core.keys import Purpose, derive_key
 from dpi_cli.core.rollouts import Plan
 from dpi_cli.core.task import TaskSpec
+from dpi_cli.tasks.mujoco.physics import copy_state
 
 KEY = derive_key(0, 0, Purpose.COLLECT)
 
@@ -81,7 +80,7 @@ def test_state_that_mujoco_does_not_hold_is_noticed(dpi):
     assert "algo=dagger" in result.err
 
 
-def test_rollouts_on_the_cartpole_find_the_parabolas_of_the_riccati_equation():
+def test_rollouts_on_the_cartpole_find_the_quadratic_q_of_the_riccati_equation():
     labels = []
     for source in ("expert", "rollouts"):
         words = f"algo.cost_to_go.source={source}", "algo.cost_to_go.branch_states=100"
@@ -108,8 +107,8 @@ def test_rollouts_on_the_cartpole_find_the_parabolas_of_the_riccati_equation():
         (lambda offset: np.where(offset == 0, 1, np.nan), 0, 0),
     ],
 )
-def test_a_parabola_keeps_the_slope_and_has_its_least_among_the_probes(down, up, cost, shift, curvature):
-    fitted = fit_parabolas(cost(np.array([[0, down, up]])), np.array([[down]]), np.array([[up]]), 0.1)
+def test_a_quadratic_keeps_the_gradient_and_has_its_least_among_the_probes(down, up, cost, shift, curvature):
+    fitted = fit_quadratic_q(cost(np.array([[0, down, up]])), np.array([[down]]), np.array([[up]]), 0.1)
     np.testing.assert_allclose(np.ravel(fitted), [shift, curvature], atol=1e-9)
 
 
@@ -123,7 +122,7 @@ def test_regression_spreads_a_real_slope_to_unmeasured_states_and_ignores_noise(
     labels.curvatures[:] = np.nan
     labels.curvatures[::10] = 1e6 * curvature[::10, None, None] * np.eye(2)
     spec = TaskSpec(("a", "b", "c"), -np.ones(2, np.float32), np.ones(2, np.float32), horizon=1)
-    completed = regress_parabolas(labels, LatentSpace.for_task(spec))
+    completed = regress_quadratic_q(labels, LatentSpace.for_task(spec))
     np.testing.assert_allclose(completed.targets[:, 0], better, atol=0.006)
     assert np.abs(completed.targets[:, 1]).mean() < 0.4 * np.abs(labels.targets[::10, 1]).mean()
     np.testing.assert_allclose(completed.curvatures[:, 0, 0], curvature / np.median(curvature[::10]), rtol=0.15)

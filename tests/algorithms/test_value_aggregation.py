@@ -7,11 +7,9 @@ import scipy.optimize
 from imitation_runs import column, rows_of
 from support import timeless_rows
 
-from dpi_cli.algorithms.imitation.dataset import Aggregate
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace
-from dpi_cli.algorithms.imitation.leader import Objective, fit_network, solve_linear
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace, Reservoir
 from dpi_cli.algorithms.imitation.settings import FitSettings
+from dpi_cli.algorithms.imitation.updates import Objective, fit_network, solve_linear
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.networks.mlp import Mlp
 
@@ -51,7 +49,7 @@ def test_the_linear_leader_is_the_minimum_and_adam_comes_near_it(seed, gain, cou
 
 
 def test_a_full_memory_holds_every_round_alike():
-    aggregate, generator = Aggregate.empty(2000, 1, 1), np.random.default_rng(0)
+    aggregate, generator = Reservoir.empty(2000, 1, 1), np.random.default_rng(0)
     for number in range(10):
         labels = Labels.zeros(900, 1, 1)
         labels.observations[:] = number

@@ -11,15 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from dpi_cli.algorithms.imitation.dataset import Aggregate
 from dpi_cli.algorithms.imitation.labelling import Labeller, cost_to_go_labeller
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace
-from dpi_cli.algorithms.imitation.leader import Objective, fit_network, natural_step, solve_linear
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace, Reservoir
 from dpi_cli.algorithms.imitation.loading import load_expert
 from dpi_cli.algorithms.imitation.sampler import ExpertSampler, Round
 from dpi_cli.algorithms.imitation.settings import AggrevatedSettings, AggrevateSettings, DaggerSettings
-from dpi_cli.algorithms.imitation.stability import Evidence, add_evidence
+from dpi_cli.algorithms.imitation.stability import ThetaEstimate, update_estimate
+from dpi_cli.algorithms.imitation.updates import Objective, fit_network, natural_step, solve_linear
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.keys import host_generator
 from dpi_cli.core.memory import BATCH_COPIES, require_memory
@@ -32,6 +30,8 @@ from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.policies.controller import Controller
 
+AnySettings = DaggerSettings | AggrevateSettings | AggrevatedSettings
+
 
 class AggregationState(NamedTuple):
     controller: Controller
@@ -39,23 +39,26 @@ class AggregationState(NamedTuple):
     """Of the parameters of every policy so far (Theorem 2)."""
     gatherer: Mlp
     """The mean of the policies that gathered `labels`, each by its share of them."""
-    labels: Aggregate
-    demonstrations: Aggregate
-    evidence: Evidence
+    labels: Reservoir
+    demonstrations: Reservoir
+    evidence: ThetaEstimate
     rounds: Int[np.ndarray, ""]
 
 
 class ValueAggregation(Algorithm[AggregationState]):
     """The labels grow from round to round, so this steps in NumPy and compiles only the network's updates."""
 
-    settings: DaggerSettings | AggrevateSettings | AggrevatedSettings
+    settings: AnySettings
     spec: TaskSpec
     space: LatentSpace
     seen: Float[np.ndarray, " state"]
     """0 for the observations that only the expert sees, and 1 for the rest."""
+    initial: Controller | None
+    """The controller to train, in place of a random one of `settings.hidden`."""
 
-    def __init__(self, settings: DaggerSettings | AggrevateSettings | AggrevatedSettings, spec: TaskSpec) -> None:
-        self.settings, self.spec, self.space = settings, spec, LatentSpace.for_task(spec)
+    def __init__(self, settings: AnySettings, spec: TaskSpec, initial: Controller | None = None) -> None:
+        self.settings, self.spec, self.initial = settings, spec, initial
+        self.space = LatentSpace.for_task(spec, initial.action_transform.squash if initial else "clip")
         self.seen = np.ones(spec.observation_size, np.float32)
         rows = {name: row for row, own in enumerate(spec.observation_names) for name in (str(row), own)}
         for name in map(str, settings.unseen):
@@ -65,26 +68,30 @@ class ValueAggregation(Algorithm[AggregationState]):
         width = spec.observation_size + self.space.size * (self.space.size + 2)
         require_memory(BATCH_COPIES * settings.memory * width, "The labels", "algo.memory")
 
-    def sampler(self, task: Task, variants: Sequence[Variant]) -> ExpertSampler:
+    def sampler(self, task: Task, variants: Sequence[Variant], length: int | None = None) -> ExpertSampler:
+        """Episodes are cut after `length` steps."""
         settings, loaded = self.settings, load_expert(self.settings, task)
         if isinstance(settings, DaggerSettings):
             labeller = Labeller(self.space)
         else:
             labeller = cost_to_go_labeller(settings.expert, loaded, task, variants, settings.cost_to_go)
-        return ExpertSampler(settings, task, variants, loaded.expert, labeller)
+        return ExpertSampler(settings, task, variants, loaded.expert, labeller, length or task.spec.horizon)
 
     def init(self, variants: int, key: PRNGKeyArray) -> AggregationState:
         settings, sizes = self.settings, (self.spec.observation_size, self.space.size)
-        controller = host_copy(eqx.filter_jit(Controller.random)(self.spec, settings.hidden, "clip", key))
+        controller = host_copy(
+            self.initial or eqx.filter_jit(Controller.random)(self.spec, settings.hidden, "clip", key)
+        )
         network = controller.network
-        np.asarray(network.weights[0])[self.seen == 0] = 0  # their features are zero in training, so they stay so
+        # Unseen inputs are zero in training, so their weights stay zero.
+        np.asarray(network.weights[0])[self.seen[: self.spec.sensed_size] == 0] = 0
         if settings.initial_action is not None:
             np.asarray(network.biases[-1])[:] = self.space.encode(
                 np.full(self.spec.action_size, settings.initial_action)
             )
         demonstrated = min(settings.memory, variants * settings.episodes * self.spec.horizon)
-        aggregates = Aggregate.empty(settings.memory, *sizes), Aggregate.empty(demonstrated, *sizes)
-        evidence = Evidence(*(np.zeros(()) for _ in Evidence._fields))
+        aggregates = Reservoir.empty(settings.memory, *sizes), Reservoir.empty(demonstrated, *sizes)
+        evidence = ThetaEstimate(*(np.zeros(()) for _ in ThetaEstimate._fields))
         return AggregationState(controller, network, network, *aggregates, evidence, np.zeros((), np.int64))
 
     def explorer(self, state: AggregationState) -> Controller:
@@ -115,7 +122,7 @@ class ValueAggregation(Algorithm[AggregationState]):
         demonstrations = state.demonstrations.added(shown, generator)
         regularizer = self._regularizer(demonstrations.kept)
         if state.labels.seen and newest.size:
-            evidence = add_evidence(
+            evidence = update_estimate(
                 evidence, network, state.gatherer, newest, state.labels.kept, regularizer, self.space
             )
         labels = state.labels.added(newest, generator)
@@ -161,7 +168,7 @@ class ValueAggregation(Algorithm[AggregationState]):
         if isinstance(settings, AggrevatedSettings):
             size = settings.step_size / math.sqrt(rounds)
             return natural_step(network, objective, size, settings.natural_gradient, generator)
-        if settings.hidden:
+        if len(network.weights) > 1:
             return fit_network(network, objective, settings.fit, generator)
         return solve_linear(network, objective)
 

@@ -1,7 +1,8 @@
 """What the text of `algo.expert` names."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dpi_cli.errors import UserError
 from dpi_cli.settings import user_code
@@ -37,6 +38,28 @@ def locate_expert(text: str) -> ExpertSource:
         problem = "is not a kind of expert" if path.exists() else "does not exist"
         raise UserError(f"algo.expert '{text}' {problem}. Give {FORMS}.")
     return ExpertSource(KINDS[path.suffix.lower()], str(existing_file("algo.expert", str(path))), path)
+
+
+def external_data(model: Path) -> dict[str, Path]:
+    """The files in which an ONNX model keeps its tensors, by the names that it gives them."""
+
+    def locations(message: Any) -> Iterator[str]:
+        for field, value in message.ListFields():
+            if field.name == "external_data":
+                yield from (entry.value for entry in value if entry.key == "location")
+            elif field.message_type:
+                for item in value if isinstance(value, Sequence) else [value]:
+                    yield from locations(item)
+
+    try:
+        import onnx
+    except ImportError:
+        raise UserError("An ONNX expert needs the onnx extra: pip install 'dpi-cli[onnx]'.") from None
+    try:
+        names = sorted(set(locations(onnx.load_model_from_string(model.read_bytes()))))
+    except Exception as error:
+        raise UserError(f"The expert {model} is not an ONNX model. Export it again. {error}") from None
+    return {name: existing_file(f"The expert {model}", str(model.parent / name)) for name in names}
 
 
 def existing_file(setting: str, text: str) -> Path:

@@ -1,5 +1,6 @@
-"""Experts that never change, and their mixture with a learner."""
+"""Fixed experts, and their mixture with a learner."""
 
+import abc
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from dpi_cli.algorithms.imitation.expert import Expert
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.errors import UserError
@@ -17,6 +17,32 @@ from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.settings.user_code import describe_fault
 
 ActionFunction = Callable[[Float[np.ndarray, "batch state"]], Any]
+
+
+class Expert(Policy):
+    """A function of the observation and the time, for NumPy and JAX arrays alike."""
+
+    @abc.abstractmethod
+    def decide(
+        self,
+        observation: Float[AnyArray, "*batch state"],
+        time: Int[AnyArray, " *batch"],
+        asked: Bool[AnyArray, " *batch"],
+    ) -> Float[AnyArray, "*batch action"]:
+        """Actions within the limits. Queries may be costly, so an entry that is not asked for may hold anything."""
+
+    def act(
+        self,
+        observation: Float[AnyArray, "*batch state"],
+        time: Int[AnyArray, " *batch"],
+        noise: Float[AnyArray, "*batch noise"],
+    ) -> tuple[Float[AnyArray, "*batch action"], Float[AnyArray, "*batch action"]]:
+        arrays: Any = observation.__array_namespace__()
+        action = self.decide(observation, time, arrays.ones(time.shape, bool))
+        return action, action
+
+    def raise_pending(self) -> None:
+        """Raise an error that the expert met inside compiled code, from where it could not be raised."""
 
 
 class PolicyExpert(Expert):
@@ -35,6 +61,13 @@ class PolicyExpert(Expert):
         return self.policy.act(observation, time, np.zeros((*time.shape, 1), np.float32))[1].clip(self.low, self.high)
 
 
+def raw_observations(
+    observations: Float[np.ndarray, "batch state"], spec: TaskSpec
+) -> Float[np.ndarray, "batch sensed"]:
+    """What an expert from outside reads: the sensed entries, in the environment's own coordinates."""
+    return (observations + np.array(spec.observation_origin or 0.0, np.float64))[:, : spec.sensed_size]
+
+
 class CheckedFunction:
     """A user's function from observations to actions, whose every answer is checked against the task."""
 
@@ -45,10 +78,10 @@ class CheckedFunction:
     def shaped(self, observations: Float[np.ndarray, "batch state"]) -> Float[np.ndarray, "batch action"]:
         spec = self.spec
         try:
-            actions = np.asarray(self._function(observations), np.float32)
+            actions = np.asarray(self._function(raw_observations(observations, spec)), np.float32)
         except Exception as error:
             raise UserError(
-                f"The expert {self.name} failed on an observation of {spec.observation_size} numbers. "
+                f"The expert {self.name} failed on an observation of {spec.sensed_size} numbers. "
                 f"Mend it, or give an expert made for this environment. {describe_fault(error)}"
             ) from None
         if actions.size != len(observations) * spec.action_size:
@@ -111,26 +144,27 @@ class MixedPolicy(Policy):
     learner: Policy
     expert: Expert
     mixing: Float[AnyArray, ""]
-    lanes_axis: int | None = eqx.field(static=True)
+    envs_axis: int | None = eqx.field(static=True)
 
-    def draw_noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape 1"]:
-        """The coins of a batch's lanes are evenly spaced, so that the expert gets its exact share of each step."""
-        offset_key, order_key = jax.random.split(key)
-        if self.lanes_axis is None:
-            return jax.random.uniform(offset_key, (*shape, 1))
-        axis, lanes = self.lanes_axis, shape[self.lanes_axis]
-        ranks = jnp.argsort(jax.random.uniform(order_key, shape), axis)
-        offsets = jax.random.uniform(offset_key, (*shape[:axis], 1, *shape[axis + 1 :]), minval=1e-3, maxval=1 - 1e-3)
-        return ((ranks + offsets) / lanes)[..., None]
+    def draw_noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape noise"]:
+        """A coin, and then the learner's noise. Coins are stratified over the parallel environments."""
+        offset_key, order_key, learner_key = jax.random.split(key, 3)
+        if (axis := self.envs_axis) is None:
+            coins = jax.random.uniform(offset_key, shape)
+        else:
+            ranks = jnp.argsort(jax.random.uniform(order_key, shape), axis)
+            shared = (*shape[:axis], 1, *shape[axis + 1 :])
+            coins = (ranks + jax.random.uniform(offset_key, shared, minval=1e-3, maxval=1 - 1e-3)) / shape[axis]
+        return jnp.concatenate([coins[..., None], self.learner.draw_noise(learner_key, shape)], -1)
 
     def act(
         self,
         observation: Float[AnyArray, "*batch state"],
         time: Int[AnyArray, " *batch"],
-        noise: Float[AnyArray, "*batch 1"],
+        noise: Float[AnyArray, "*batch noise"],
     ) -> tuple[Float[AnyArray, "*batch 1"], Float[AnyArray, "*batch action"]]:
         arrays: Any = observation.__array_namespace__()
-        asked = noise < self.mixing
+        asked = noise[..., :1] < self.mixing
         advised = self.expert.decide(observation, time, asked[..., 0])
-        own = self.learner.act(observation, time, noise[..., :0])[1]
+        own = self.learner.act(observation, time, noise[..., 1:])[1]
         return asked.astype(np.float32), arrays.where(asked, advised, own)

@@ -74,8 +74,8 @@ def solve_ilqr(task: JaxTask) -> TrackingController:
         changes = jax.lax.scan(step, jnp.zeros(states), solve(plan))[1]
         return jax.tree.map(lambda planned, change: planned + STEP_SIZE * change, plan, changes)
 
-    # Multiple shooting: the first plan sits at the target, and is made flyable step by step. Flying each plan
-    # instead ends, on the funnel, in a local optimum that tumbles.
+    # Multiple shooting: the first plan sits at the target, and its defects close step by step. Single
+    # shooting from an unstable plan ends in poor local optima.
     at_target = _Plan(jnp.zeros((horizon, states)), jnp.zeros((horizon, actions)))
     plan = jax.lax.fori_loop(0, ITERATIONS, improve, at_target)
     _, solution = solve(plan)

@@ -1,4 +1,4 @@
-"""Ways to turn an expert's word on some states into parabolas in the action."""
+"""Labellers: from the states that a policy visited to the expert's quadratic Q at each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,17 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from dpi_cli.algorithms.imitation.branching import ActionValues, Brancher, Visits
+from dpi_cli.algorithms.imitation.branching import ActionValues, Brancher, JaxBrancher, MujocoBrancher, Visits
+from dpi_cli.algorithms.imitation.experts import raw_observations
 from dpi_cli.algorithms.imitation.ilqr import TrackingController
-from dpi_cli.algorithms.imitation.jax_branching import JaxBrancher
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace
 from dpi_cli.algorithms.imitation.loading import LoadedExpert, ValueFunction
-from dpi_cli.algorithms.imitation.mujoco_branching import MujocoBrancher
-from dpi_cli.algorithms.imitation.quadratic_q import Latents, fit_parabolas, regress_parabolas
+from dpi_cli.algorithms.imitation.quadratic_q import Latents, fit_quadratic_q, regress_quadratic_q
 from dpi_cli.algorithms.imitation.settings import CostToGoSettings
 from dpi_cli.core.keys import host_generator
-from dpi_cli.core.task import Task, Variant
+from dpi_cli.core.task import Task, TaskSpec, Variant
 from dpi_cli.errors import UserError
 from dpi_cli.settings.user_code import describe_fault
 from dpi_cli.tasks.host_task import HostTask
@@ -24,7 +22,7 @@ from dpi_cli.tasks.jax_task import JaxTask
 from dpi_cli.tasks.mujoco.physics import is_mujoco
 
 
-class Parabolas(NamedTuple):
+class QuadraticQ(NamedTuple):
     targets: Latents
     curvatures: Float[np.ndarray, "visit latent latent"]
     steps: int = 0
@@ -41,8 +39,10 @@ class Labeller:
         """For one episode."""
         return 0
 
-    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
-        return Parabolas(advised, np.tile(np.eye(self.space.size), (len(advised), 1, 1)))
+    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> QuadraticQ:
+        """A squashed entry counts by the derivative of tanh, so saturated targets do not dominate the fit."""
+        weights = np.where(self.space.squashed, 1 - np.tanh(advised) ** 2, 1)
+        return QuadraticQ(advised, weights[:, None] * np.eye(self.space.size))
 
     def completed(self, labels: Labels) -> Labels:
         """A whole round's labels, with any gaps filled."""
@@ -50,7 +50,7 @@ class Labeller:
 
 
 class RiccatiLabeller(Labeller):
-    """The cost-to-go of an LQR expert, which is a parabola already."""
+    """The cost-to-go of an LQR expert, which is quadratic already."""
 
     def __init__(self, space: LatentSpace, controller: TrackingController) -> None:
         super().__init__(space)
@@ -60,13 +60,15 @@ class RiccatiLabeller(Labeller):
         self._feedforward = -(np.linalg.pinv(hessian) @ gradient)[..., 0]
         self._curvatures = half_range[:, None] * hessian * half_range
 
-    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> QuadraticQ:
         unclipped = self._controller.act(visits.observations, visits.times, advised[:, :0])[0]
-        return Parabolas(self.space.encode(unclipped + self._feedforward[visits.times]), self._curvatures[visits.times])
+        return QuadraticQ(
+            self.space.encode(unclipped + self._feedforward[visits.times]), self._curvatures[visits.times]
+        )
 
 
 class ProbingLabeller(Labeller):
-    """Parabolas through the cost-to-go at the expert's action and at two more along each axis, or at every choice."""
+    """Quadratics through the cost-to-go at the expert's action and at two more along each axis, or at every choice."""
 
     def __init__(self, space: LatentSpace, probed: int, horizon: int, values: Brancher, radius: float) -> None:
         """At most `probed` states of an episode are probed."""
@@ -78,10 +80,10 @@ class ProbingLabeller(Labeller):
             self._probed, self.space.size if self.space.is_discrete else 2 * self.space.size + 1
         )
 
-    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+    def __call__(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> QuadraticQ:
         """The probed states are evenly spaced from a random start. The others' curvatures are left as NaN."""
         lengths = np.maximum(np.asarray(visits.rollouts.valid).sum(-1), 1)
-        episode = visits.variants, visits.lanes
+        episode = visits.variants, visits.envs
         offset, length = host_generator(key).integers(lengths)[episode], lengths[episode]
         chosen = (visits.times * self._probed + offset) % length < self._probed
         measured = self._probe(visits.take(chosen), advised[chosen], key)
@@ -90,15 +92,15 @@ class ProbingLabeller(Labeller):
         return measured._replace(targets=targets, curvatures=curvatures)
 
     def completed(self, labels: Labels) -> Labels:
-        return regress_parabolas(labels, self.space) if self._probed < self._horizon and labels.size else labels
+        return regress_quadratic_q(labels, self.space) if self._probed < self._horizon and labels.size else labels
 
-    def _probe(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> Parabolas:
+    def _probe(self, visits: Visits, advised: Latents, key: PRNGKeyArray) -> QuadraticQ:
         space, radius, axes = self.space, self._radius, np.eye(self.space.size, dtype=np.float32)
         if space.is_discrete:
             costs, *used = self._values(visits, np.tile(space.action_transform(axes), (len(advised), 1, 1)), key)
             best = np.where(costs[advised > 0] <= costs.min(1), advised.argmax(1), costs.argmin(1))
-            stakes = np.nan_to_num(np.ptp(costs, axis=1), posinf=0)
-            return Parabolas(2 * axes[best] - 1, stakes[:, None, None] * axes, *used)
+            ranges = np.nan_to_num(np.ptp(costs, axis=1), posinf=0)
+            return QuadraticQ(2 * axes[best] - 1, ranges[:, None, None] * axes, *used)
         # Next to a limit, both probes go on the side that has room.
         down = np.where(advised - radius < space.low, 2 * radius, -radius)
         up = np.where(advised + radius > space.high, -2 * radius, radius)
@@ -106,15 +108,15 @@ class ProbingLabeller(Labeller):
         costs, *used = self._values(
             visits, np.asarray(space.action_transform(advised[:, None] + offsets), np.float32), key
         )
-        shifts, curvatures = fit_parabolas(costs.astype(float), down, up, radius)
-        return Parabolas(np.clip(advised + shifts, space.low, space.high), curvatures[:, None] * axes, *used)
+        shifts, curvatures = fit_quadratic_q(costs.astype(float), down, up, radius)
+        return QuadraticQ(np.clip(advised + shifts, space.low, space.high), curvatures[:, None] * axes, *used)
 
 
-class _OwnValues:
-    """An expert's value function, in the place of rollouts."""
+class _ExpertCritic:
+    """An expert's own Q function, in the place of rollouts."""
 
-    def __init__(self, name: str, function: ValueFunction) -> None:
-        self._name, self._function = name, function
+    def __init__(self, name: str, function: ValueFunction, spec: TaskSpec) -> None:
+        self._name, self._function, self._spec = name, function, spec
 
     def most_steps(self, visits: int, probes: int) -> int:
         return 0
@@ -122,7 +124,7 @@ class _OwnValues:
     def __call__(
         self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
     ) -> ActionValues:
-        observations = np.repeat(visits.observations, actions.shape[1], 0)
+        observations = np.repeat(raw_observations(visits.observations, self._spec), actions.shape[1], 0)
         try:
             costs = self._function(observations, actions.reshape(len(observations), -1))
             return ActionValues(np.asarray_chkfinite(costs, float).reshape(actions.shape[:2]))
@@ -141,7 +143,7 @@ def cost_to_go_labeller(
         if isinstance(own, TrackingController):
             return RiccatiLabeller(space, own)
         if own is not None:
-            return ProbingLabeller(space, horizon, horizon, _OwnValues(name, own), settings.probe)
+            return ProbingLabeller(space, horizon, horizon, _ExpertCritic(name, own, task.spec), settings.probe)
         if settings.source == "expert":
             raise UserError(
                 f"The expert {name} has no value function. Drop algo.cost_to_go.source, or use algo=dagger."

@@ -1,6 +1,5 @@
 """From `algo.expert` to an expert that fits the task."""
 
-import importlib
 import operator
 import os
 import runpy
@@ -13,9 +12,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from dpi_cli.algorithms.imitation.expert import Expert
 from dpi_cli.algorithms.imitation.expert_source import FORMS, locate_expert
-from dpi_cli.algorithms.imitation.experts import ActionFunction, CheckedFunction, FunctionExpert, PolicyExpert
+from dpi_cli.algorithms.imitation.experts import ActionFunction, CheckedFunction, Expert, FunctionExpert, PolicyExpert
 from dpi_cli.algorithms.imitation.ilqr import TrackingController, solve_ilqr
 from dpi_cli.algorithms.imitation.settings import ImitationSettings
 from dpi_cli.algorithms.imitation.stable_baselines import StableBaselinesModel
@@ -89,6 +87,9 @@ def _from_run(path: Path, spec: TaskSpec) -> PolicyExpert:
     needed = _shape(spec.observation_size, spec.choices or spec.action_size, spec.choices is not None)
     if not fits and made_for != needed:
         raise UserError(f"The expert {path} is for {made_for}, and this environment has {needed}. {ANOTHER}")
+    for theirs, ours in zip(saved.observation_names, spec.observation_names, strict=True):
+        if theirs != ours and not (theirs.isdecimal() or ours.isdecimal()):
+            raise UserError(f"{path} observes {theirs} where this environment gives {ours}. {ANOTHER}")
     return PolicyExpert(policy, spec.action_low, spec.action_high)
 
 
@@ -102,7 +103,9 @@ def _from_python(text: str) -> tuple[ActionFunction, ValueFunction | None]:
     function = _from_file(Path(module), name) if module.endswith(".py") else user_code.load(text, "algo.expert")
 
     def row_by_row(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *batches: [function(*(row.astype(float) for row in rows)) for rows in zip(*batches, strict=True)]
+        return lambda *batches: [
+            function(*(np.array(row, float) for row in rows)) for rows in zip(*batches, strict=True)
+        ]
 
     return row_by_row(function), row_by_row(function.cost_to_go) if hasattr(function, "cost_to_go") else None
 
@@ -122,10 +125,8 @@ def _from_file(path: Path, name: str) -> Any:
 def _from_onnx(path: str) -> ActionFunction:
     """The model's only input is the observation, with or without a batch axis. Its first output is the action."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        runtime = importlib.import_module("onnxruntime")
-    except ImportError:
-        raise UserError("An ONNX expert needs the onnx extra: pip install 'dpi-cli[onnx]'.") from None
+    import onnxruntime as runtime
+
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:

@@ -1,24 +1,23 @@
-"""Parabolas in the action, from measurements of the cost-to-go."""
+"""Fitting a quadratic Q in the action to measurements of the cost-to-go."""
 
 import numpy as np
 from jaxtyping import Float
 
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace
 from dpi_cli.numerics.ridge import ridge_predict
 
 Latents = Float[np.ndarray, "visit latent"]
 
 CURVATURE_RANGE = 10.0
-"""A branch that happens to fall over measures a thousand times the usual curvature. It counts as this many times."""
+"""Curvatures are clipped to this factor of their median, because a rollout that terminates gives an outlier."""
 
 
-def fit_parabolas(
+def fit_quadratic_q(
     costs: Float[np.ndarray, "visit probe"], down: Latents, up: Latents, radius: float
 ) -> tuple[Latents, Latents]:
-    """For each axis, where the parabola through three costs is least, and its curvature.
+    """For each axis, the minimiser of the quadratic through three costs, and its curvature.
 
-    The measured slope is always kept. The curvature is raised until the least lies among the actions that were tried.
+    The measured gradient is kept. The curvature is raised until the minimiser lies among the actions that were tried.
     """
     with np.errstate(all="ignore"):
         down_slope, up_slope = np.split((costs[:, 1:] - costs[:, :1]) / np.hstack([down, up]), 2, axis=1)
@@ -29,11 +28,11 @@ def fit_parabolas(
         return np.where(usable, -slopes / curvatures, 0), np.where(usable, curvatures, 0)
 
 
-def regress_parabolas(labels: Labels, space: LatentSpace) -> Labels:
-    """Parabolas for all of a round's states, by regression on the few that were measured (the others are NaN).
+def regress_quadratic_q(labels: Labels, space: LatentSpace) -> Labels:
+    """A quadratic Q for all of a round's states, by regression on the few that were measured (the others are NaN).
 
     The prediction shrinks to the expert's own action, unless the measurements agree on a better one.
-    Curvatures are relative to the round's median, or one round of falls would outweigh all the others.
+    Curvatures are relative to the round's median, so that no round outweighs the others.
     """
     diagonals = np.einsum("nii->ni", labels.curvatures).astype(float)
     measured = ~np.isnan(diagonals[:, 0])

@@ -11,8 +11,7 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
 from dpi_cli.algorithms.imitation.branching import Visits
-from dpi_cli.algorithms.imitation.expert import Expert
-from dpi_cli.algorithms.imitation.experts import MixedPolicy
+from dpi_cli.algorithms.imitation.experts import Expert, MixedPolicy
 from dpi_cli.algorithms.imitation.labelling import Labeller
 from dpi_cli.algorithms.imitation.labels import Labels
 from dpi_cli.algorithms.imitation.settings import ImitationSettings
@@ -35,12 +34,18 @@ class Round(NamedTuple):
 
 class ExpertSampler:
     def __init__(
-        self, settings: ImitationSettings, task: Task, variants: Sequence[Variant], expert: Expert, labeller: Labeller
+        self,
+        settings: ImitationSettings,
+        task: Task,
+        variants: Sequence[Variant],
+        expert: Expert,
+        labeller: Labeller,
+        length: int,
     ) -> None:
         self.expert, self._labeller = expert, labeller
-        self._settings, self._task, self._variants = settings, task, variants
-        # A host collector would go on asking the expert about lanes that have ended, so it gets one lane.
-        self._lanes, self._lanes_axis = (settings.episodes, 1) if isinstance(task, JaxTask) else (1, None)
+        self._settings, self._task, self._variants, self._length = settings, task, variants, length
+        # A host collector would go on asking the expert about episodes that have ended, so it runs one at a time.
+        self._envs, self._envs_axis = (settings.episodes, 1) if isinstance(task, JaxTask) else (1, None)
         self._collector = functools.cache(self._make_collector)
 
     def _episodes(self, iteration: int) -> tuple[int, int]:
@@ -52,7 +57,7 @@ class ExpertSampler:
 
     def most_steps(self, iteration: int) -> int:
         episodes = sum(self._episodes(iteration)) * len(self._variants)
-        return episodes * (self._task.spec.horizon + self._labeller.most_steps())
+        return episodes * (self._length + self._labeller.most_steps())
 
     def start(self, key: PRNGKeyArray) -> Totals:
         return {name: np.zeros((), np.int64) for name in TOTALS}
@@ -70,16 +75,16 @@ class ExpertSampler:
         sample = Sample(batch, used["steps"], used["episodes"], used["failed_episodes"], metrics)
         return {name: np.array(used[name], np.int64) for name in TOTALS}, sample
 
-    def _make_collector(self, lanes: int) -> tuple[Collector, Cursor]:
-        collector = self._task.collector(Plan(lanes, self._task.spec.horizon), self._variants)
+    def _make_collector(self, envs: int) -> tuple[Collector, Cursor]:
+        collector = self._task.collector(Plan(envs, self._length), self._variants)
         return collector, collector.start(jax.random.key(0))  # each batch starts fresh episodes from its own key
 
     def _gather(self, policy: Policy, mixing: float, episodes: int, key: PRNGKeyArray, used: Counter[str]) -> Labels:
-        mixed = MixedPolicy(policy, self.expert, np.array(mixing, np.float32), self._lanes_axis)
+        mixed = MixedPolicy(policy, self.expert, np.array(mixing, np.float32), self._envs_axis)
         parts = [Labels.zeros(0, self._task.spec.observation_size, self._labeller.space.size)]
-        for lanes in [self._lanes] * (episodes // self._lanes) + [1] * (episodes % self._lanes):
+        for envs in [self._envs] * (episodes // self._envs) + [1] * (episodes % self._envs):
             key, collect_key, label_key = jax.random.split(key, 3)
-            collector, start = self._collector(lanes)
+            collector, start = self._collector(envs)
             cursor, rollouts = collector.collect(mixed, start, collect_key)
             rollouts = jax.device_get(rollouts)
             self.expert.raise_pending()
@@ -91,7 +96,7 @@ class ExpertSampler:
         return self._labeller.completed(Labels.joined(parts))
 
     def _label(self, visits: Visits, key: PRNGKeyArray, used: Counter[str]) -> Labels:
-        where, observations = (visits.variants, visits.lanes, visits.times), visits.observations
+        where, observations = (visits.variants, visits.envs, visits.times), visits.observations
         # Where the expert took the step, its answer is known already.
         unasked, taken = (
             np.asarray(visits.rollouts.latents)[where][:, 0] == 0,

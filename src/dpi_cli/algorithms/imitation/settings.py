@@ -1,27 +1,18 @@
-"""Settings of the algorithms that learn from a fixed expert."""
+"""Settings of the algorithms that learn from a fixed expert, and of `start=`."""
 
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
-
 import msgspec
 from msgspec import Meta
-
-from dpi_cli.algorithms.imitation.expert_source import FORMS, existing_file, locate_expert
+from dpi_cli.algorithms.imitation.expert_source import FORMS, existing_file, external_data, locate_expert
 from dpi_cli.errors import UserError
 from dpi_cli.settings.base import (
-    AlgoSettings,
-    Count,
-    Fraction,
-    Horizon,
-    NonNegative,
-    Number,
-    Positive,
-    Repeats,
-    Settings,
-    Widths,
-    about,
-)
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated, Self
+from dpi_cli.algorithms.imitation.expert_source import FORMS
+from dpi_cli.settings.base import Positive, Settings, about
 
 NO_NORMALIZER = "none"
 
@@ -84,7 +75,10 @@ class ImitationSettings(AlgoSettings, frozen=True, kw_only=True):
 
     def input_files(self) -> dict[str, Path]:
         statistics = None if self.normalizer in (None, NO_NORMALIZER) else Path(self.normalizer)
-        files = {"expert": locate_expert(self.expert).file, "normalizer": statistics}
+        source = locate_expert(self.expert)
+        files = {"expert": source.file, "normalizer": statistics}
+        if source.kind == "onnx":
+            files |= {f"expert/{name}": path for name, path in external_data(Path(source.text)).items()}
         return super().input_files() | {name: path for name, path in files.items() if path}
 
 
@@ -114,3 +108,36 @@ class AggrevatedSettings(ImitationSettings, frozen=True, kw_only=True):
     ] = 0.5
     natural_gradient: NaturalGradientSettings = NaturalGradientSettings(steps=3)
     cost_to_go: CostToGoSettings = CostToGoSettings()
+
+
+class StartSettings(Settings, frozen=True, kw_only=True):
+    """`start=X` is short for `start.policy=X`."""
+
+    policy: Annotated[str, about(f"One of: {FORMS}.")]
+    normalizer: Annotated[str | None, about("A Stable-Baselines3 model's VecNormalize file, or `none`.")] = None
+    steps: Annotated[
+        int, Meta(ge=100, le=10**6), about("Of the budget, spent on imitating a policy whose weights cannot be copied.")
+    ] = 4000
+    noise: Annotated[Positive, about("Initial exploration noise, in place of the algorithm's own.")] = 0.2
+    digest: str = ""
+    """Of the policy's files, so that a run is never continued from another start."""
+
+    def as_expert(self) -> DaggerSettings:
+        return DaggerSettings(name="", schema="", expert=self.policy, normalizer=self.normalizer)
+
+    def resolved(self) -> Self:
+        with in_terms_of_start():
+            expert = self.as_expert().pinned()
+        return msgspec.structs.replace(
+            self, policy=expert.expert, normalizer=expert.normalizer, digest="".join(expert.inputs.values())
+        )
+
+
+@contextlib.contextmanager
+def in_terms_of_start() -> Iterator[None]:
+    """The experts' loaders name imitation's settings in their messages."""
+    try:
+        yield
+    except UserError as error:
+        message = str(error).replace("algo.expert", "start").replace("algo.normalizer", "start.normalizer")
+        raise UserError(message) from None

@@ -16,16 +16,15 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace, weighted_products
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace, bilinear
 from dpi_cli.networks.mlp import Mlp
 
 RETENTION = 0.9
-"""What each round leaves of the earlier rounds' evidence."""
+"""What each round leaves of the earlier rounds' sums."""
 LARGEST_REGULARIZATION = 1e9
 
 
-class Evidence(NamedTuple):
+class ThetaEstimate(NamedTuple):
     """Sums over the rounds, so that a round counts by how far its policy had moved."""
 
     shift: Float[np.ndarray, ""]
@@ -42,7 +41,7 @@ class Evidence(NamedTuple):
         """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F.
 
         The expert's states are often far narrower than the learner's, and a convex fit makes up the difference.
-        A network must not: demonstrations leave most of its parameters free, and would only drown the other labels.
+        A network must not: demonstrations leave most of its parameters free, and a large weight on them underfits the rest.
         """
         curvature = self.regularizer_curvature if is_convex else self.curvature
         if curvature <= 0:
@@ -50,19 +49,25 @@ class Evidence(NamedTuple):
         return float(np.clip((abs(self.shift) / target - self.curvature) / curvature, 0, LARGEST_REGULARIZATION))
 
 
-def add_evidence(
-    evidence: Evidence, policy: Mlp, mean: Mlp, newest: Labels, earlier: Labels, regularizer: Labels, space: LatentSpace
-) -> Evidence:
+def update_estimate(
+    sums: ThetaEstimate,
+    policy: Mlp,
+    mean: Mlp,
+    newest: Labels,
+    earlier: Labels,
+    regularizer: Labels,
+    space: LatentSpace,
+) -> ThetaEstimate:
     def along_direction(labels: Labels) -> tuple[float, float]:
-        """The slope and the curvature of the labels' mean."""
+        """The directional derivative and the curvature of the labels' mean."""
         outputs, mean_outputs = (np.asarray(network(labels.observations), float) for network in (policy, mean))
         direction = outputs.clip(space.low, space.high) - mean_outputs.clip(space.low, space.high)
         errors = outputs.clip(space.low, space.high) - labels.targets
-        slope, curvature = (weighted_products(direction, labels.curvatures, other) for other in (errors, direction))
+        slope, curvature = (bilinear(direction, labels.curvatures, other) for other in (errors, direction))
         return slope.sum() / max(labels.size, 1), curvature.sum() / max(labels.size, 1)
 
     (new_slope, new_curvature), (old_slope, old_curvature) = along_direction(newest), along_direction(earlier)
     measured = old_slope - new_slope, (new_curvature + old_curvature) / 2, along_direction(regularizer)[1]
-    return Evidence(
-        *(np.array(RETENTION * old + newest.size * new) for old, new in zip(evidence, measured, strict=True))
+    return ThetaEstimate(
+        *(np.array(RETENTION * old + newest.size * new) for old, new in zip(sums, measured, strict=True))
     )

@@ -32,12 +32,13 @@ class StableBaselinesModel:
             raise UserError(f"Cannot load {path} ({error!s:.200}). Give a Stable-Baselines3 zip.") from None
         if hasattr(self._policy, "lstm_actor"):
             raise UserError(f"The expert {path} is recurrent. Give one whose action depends on the observation alone.")
-        self._shape, wanted = spaces[0].shape, (spec.observation_size, spec.choices)
+        self._shape, wanted = spaces[0].shape, (spec.sensed_size, spec.choices)
         if self._shape is None or (np.prod(self._shape), getattr(spaces[1], "n", None)) != wanted:
             raise UserError(
                 f"The expert {path} is for observations of shape {self._shape} and the actions {spaces[1]}, which are "
-                f"not this environment's ({spec.observation_size} observations). Give an expert made for it."
+                f"not this environment's ({spec.sensed_size} observations). Give an expert made for it."
             )
+        _require_same_limits(path, spaces[1], spec)
         if normalizer is None and _may_be_normalized(data):
             raise UserError(
                 f"The expert {path} may have been trained under VecNormalize. Name its statistics, as in "
@@ -65,6 +66,17 @@ class StableBaselinesModel:
     def _normalized(self, observations: Float[np.ndarray, "batch state"]) -> np.ndarray:
         observations = observations.reshape(-1, *self._shape)
         return observations if self._normalizer is None else self._normalizer.normalize_obs(observations)
+
+
+def _require_same_limits(path: Path, space: Any, spec: TaskSpec) -> None:
+    """The file does not record its wrappers, so other limits may be other units or another system."""
+    limits = (space.start, space.start + space.n - 1) if spec.choices else (space.low.ravel(), space.high.ravel())
+    theirs, ours = np.array(limits, float).reshape(2, -1), np.array([spec.action_low, spec.action_high])
+    if theirs.shape != ours.shape or not np.isclose(theirs, ours)[np.isfinite(ours)].all():
+        raise UserError(
+            f"The expert {path} acts from {theirs[0]} to {theirs[1]}, and this environment from {ours[0]} to "
+            f"{ours[1]}. If it was trained under a wrapper such as RescaleAction, add that to env.wrappers."
+        )
 
 
 def _may_be_normalized(data: dict[str, Any]) -> bool:

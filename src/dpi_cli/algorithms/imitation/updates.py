@@ -1,4 +1,4 @@
-"""Moving a controller's network down the weighted sum of an expert's parabolas."""
+"""Policy updates that minimise a weighted sum of quadratic Qs: follow the leader, and the natural gradient."""
 
 import dataclasses
 import itertools
@@ -11,8 +11,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from dpi_cli.algorithms.imitation.labels import Labels
-from dpi_cli.algorithms.imitation.latents import LatentSpace, weighted_products
+from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace, bilinear
 from dpi_cli.algorithms.imitation.settings import FitSettings
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.policies.natural_gradient import Score, natural_gradient_update
@@ -34,15 +33,15 @@ class Objective(NamedTuple):
         return self.weights * np.trace(self.labels.curvatures, axis1=1, axis2=2, dtype=float)
 
     def draw(self, size: int, generator: np.random.Generator) -> Labels:
-        """Labels whose plain mean estimates the objective, up to its scale: the curvature goes into the chance."""
+        """Labels whose plain mean estimates the objective, up to its scale: importance sampling by the curvature."""
         importance = self.importance()
         drawn = self.labels.take(generator.choice(len(importance), size, p=importance / importance.sum()))
         return drawn._replace(curvatures=drawn.curvatures / np.trace(drawn.curvatures, axis1=1, axis2=2)[:, None, None])
 
 
 def _losses(outputs: Any, labels: Labels, space: LatentSpace) -> Any:
-    errors = space.errors(outputs, labels.targets)
-    return weighted_products(errors, labels.curvatures, errors) / 2
+    errors = (outputs - labels.targets) * space.counted(outputs, labels.targets)
+    return bilinear(errors, labels.curvatures, errors) / 2
 
 
 def solve_linear(network: Mlp, objective: Objective) -> Mlp:
@@ -51,7 +50,7 @@ def solve_linear(network: Mlp, objective: Objective) -> Mlp:
     One step is enough unless targets lie at the action's limits. What the labels leave open stays as it was.
     """
     labels, weights, space = objective
-    design = np.c_[labels.observations, np.ones(labels.size)]
+    design = np.c_[labels.observations[:, : len(network.weights[0])], np.ones(labels.size)]
     parameters = np.vstack([network.weights[0], network.biases[0]], dtype=float)
     for _ in range(MOST_NEWTON_STEPS):
         outputs = design @ parameters
