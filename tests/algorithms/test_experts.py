@@ -67,8 +67,8 @@ def decisions(observations, *words):
     return expert.decide(observations, np.zeros(len(observations), int), np.ones(len(observations), bool))
 
 
-def write_onnx(path, weights, batch):
-    from onnx import TensorProto, helper, numpy_helper
+def write_onnx(path, weights, batch, **options):
+    from onnx import TensorProto, helper, numpy_helper, save_model
 
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["x", "weights"], ["u"])],
@@ -78,7 +78,7 @@ def write_onnx(path, weights, batch):
         [numpy_helper.from_array(weights.astype(np.float32), "weights")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    Path(path).write_bytes(model.SerializeToString())
+    save_model(model, path, **options)
 
 
 def test_three_rounds_of_a_numpy_function_with_a_resume_between_use_exactly_300_labels(dpi, module):
@@ -123,6 +123,17 @@ def test_an_onnx_file_with_any_batch_axis(dpi, batch):
     observations = np.random.default_rng(0).normal(0, 0.2, (7, 4))
     expected = (observations @ GAINS).clip(-10, 10)[:, None]
     np.testing.assert_allclose(decisions(observations, *CARTPOLE, "algo.expert=expert.onnx"), expected, atol=1e-5)
+
+
+def test_an_onnx_models_external_data_is_part_of_the_expert(dpi):
+    external = {"save_as_external_data": True, "location": "expert.onnx.data", "size_threshold": 0}
+    write_onnx("expert.onnx", GAINS[:, None], ["batch"], **external)
+    words = "train", *CARTPOLE, "algo.expert=expert.onnx", "eval.episodes=1", "out=run"
+    assert dpi(*words, "iterations=1").code == 0
+    Path("expert.onnx.data").write_bytes((-GAINS).astype(np.float32).tobytes())
+    assert "expert.onnx.data changed" in dpi(*words, "iterations=2").err
+    Path("expert.onnx.data").unlink()
+    assert "expert.onnx.data, and there is no such file" in dpi(*words, "iterations=2").err
 
 
 def test_discrete_actions_and_episodes_that_end_early(module):

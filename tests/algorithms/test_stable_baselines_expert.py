@@ -66,3 +66,15 @@ def test_a_model_trained_without_statistics_needs_none(dpi, kind, name):
     np.testing.assert_allclose(actions, model.predict(observations, deterministic=True)[0], atol=1e-6)
     refusal = dpi("train", "env=gym", "env.id=MountainCarContinuous-v0", "algo=dagger", "algo.expert=expert.zip").err
     assert f"expert.zip is for observations of shape {environment.observation_space.shape}" in refusal
+
+
+def test_a_model_trained_on_rescaled_actions_serves_only_under_the_same_wrapper(dpi):
+    model = baselines.A2C("MlpPolicy", gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1.0, 1.0))
+    model.save("expert.zip")
+    refusal = dpi("train", "env=gym", "env.id=Pendulum-v1", "algo=dagger", "algo.expert=expert.zip")
+    assert refusal.code == 2
+    assert "acts from [-1.] to [1.], and this environment from [-2.] to [2.]" in refusal.err
+    wrapper = "env.wrappers=[{name:RescaleAction,kwargs:{min_action:-1.0,max_action:1.0}}]"
+    observations = np.random.default_rng(0).normal(size=(9, 3))
+    actions = loaded("Pendulum-v1", wrapper).expert.decide(observations, np.zeros(9, int), np.ones(9, bool))
+    np.testing.assert_allclose(actions, model.predict(observations, deterministic=True)[0], atol=1e-6)

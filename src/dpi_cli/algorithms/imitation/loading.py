@@ -103,9 +103,7 @@ def _from_python(text: str) -> tuple[ActionFunction, ValueFunction | None]:
     function = _from_file(Path(module), name) if module.endswith(".py") else user_code.load(text, "algo.expert")
 
     def row_by_row(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *batches: [
-            function(*(np.array(row, float) for row in rows)) for rows in zip(*batches, strict=True)
-        ]
+        return lambda *batches: [function(*(row.astype(float) for row in rows)) for rows in zip(*batches, strict=True)]
 
     return row_by_row(function), row_by_row(function.cost_to_go) if hasattr(function, "cost_to_go") else None
 

@@ -1,18 +1,29 @@
 """Settings of the algorithms that learn from a fixed expert, and of `start=`."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
+
 import msgspec
 from msgspec import Meta
+
 from dpi_cli.algorithms.imitation.expert_source import FORMS, existing_file, external_data, locate_expert
 from dpi_cli.errors import UserError
 from dpi_cli.settings.base import (
+    AlgoSettings,
+    Count,
+    Fraction,
+    Horizon,
+    NonNegative,
+    Number,
+    Positive,
+    Repeats,
+    Settings,
+    Widths,
+    about,
+)
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
-import contextlib
-from collections.abc import Iterator
-from typing import Annotated, Self
-from dpi_cli.algorithms.imitation.expert_source import FORMS
-from dpi_cli.settings.base import Positive, Settings, about
 
 NO_NORMALIZER = "none"
 

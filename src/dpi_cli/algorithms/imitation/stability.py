@@ -41,7 +41,7 @@ class ThetaEstimate(NamedTuple):
         """The least lambda that brings theta to `target`: theta / target - 1, if the regulariser is as convex as F.
 
         The expert's states are often far narrower than the learner's, and a convex fit makes up the difference.
-        A network must not: demonstrations leave most of its parameters free, and a large weight on them underfits the rest.
+        A network must not: demonstrations leave most of its parameters free, and their weight underfits the rest.
         """
         curvature = self.regularizer_curvature if is_convex else self.curvature
         if curvature <= 0:
