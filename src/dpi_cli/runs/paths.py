@@ -18,14 +18,14 @@ def relocated(config: Mapping[str, Any], run: Path) -> dict[str, Any]:
         return dict(config)
 
     def relocate(setting: str, text: str) -> str:
-        path, function = re.fullmatch(r"(.*?)((?<=\.py):[\w.]+)?", text, re.DOTALL).groups("")  # pyright: ignore
+        path = re.sub(r"(?<=\.py):[\w.]+$", "", text)
         if isinstance(origin, str) and os.path.isabs(origin):
             candidates = [os.path.normpath(run / os.path.relpath(path, origin))]
         else:
-            candidates = _guesses(Path(path), run)
+            candidates = [path, *_guesses(Path(path), run)]
         # Every folder has parents, so finding one of the run's own says nothing.
         found = (place for place in candidates if os.path.exists(place) and not run.is_relative_to(place))
-        return next(found, path) + function
+        return next(found, path) + text.removeprefix(path)
 
     return _map_paths(config, relocate) | {"out": str(run)}
 

@@ -10,12 +10,13 @@ import msgspec
 from msgspec import Meta
 
 from dpi_cli.algorithms.imitation.start_settings import StartSettings
+from dpi_cli.runs.paths import portable
 from dpi_cli.settings.base import AlgoSettings, Count, EnvSettings, Repeats, Settings, about
 from dpi_cli.settings.validation import parse, parse_component
 
 Budget = Annotated[int, Meta(ge=0, le=2 * 10**9)]
 
-OUTSIDE_IDENTITY = ("steps", "iterations", "out", "tensorboard")
+OUTSIDE_IDENTITY = ("steps", "iterations", "out", "tensorboard", "wandb", "command")
 """Settings that may change between two commands that continue the same run."""
 
 
@@ -40,9 +41,12 @@ class RunSettings(Settings, frozen=True, kw_only=True):
     iterations: Annotated[Budget | None, about("Optional cap on the number of iterations.")] = None
     out: Annotated[str | None, about("The run directory; under `-m`, the parent of the runs.")] = None
     tensorboard: Annotated[bool, about("Also log for TensorBoard (needs the `tensorboard` extra).")] = False
+    wandb: Annotated[bool, about("Also log to Weights & Biases (needs the `wandb` extra).")] = False
     start: Annotated[StartSettings | None, about("An earlier run, or an expert, whose policy to begin with.")] = None
     eval: EvalSettings = EvalSettings()
     variants: VariantSettings = VariantSettings()
+    command: tuple[str, ...] = ()
+    """The words after `dpi train` that repeat the run."""
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -66,8 +70,8 @@ class RunSettings(Settings, frozen=True, kw_only=True):
         return json.loads(json.dumps(msgspec.to_builtins(self)))
 
     def identity(self) -> dict[str, Any]:
-        """The dotted settings that decide what the run learns and logs."""
-        return flatten({key: value for key, value in self.to_dict().items() if key not in OUTSIDE_IDENTITY})
+        """The dotted settings that decide what the run learns and logs. They do not depend on where its files lie."""
+        return flatten(portable({key: value for key, value in self.to_dict().items() if key not in OUTSIDE_IDENTITY}))
 
     def directory_name(self) -> str:
         shared_by_seeds = self.identity() | {"seed": None}
