@@ -28,6 +28,14 @@ def test_an_earlier_runs_weights_are_copied_and_survive_the_first_batch(dpi, tmp
     assert_refused(dpi("train", *QUICK_RUN, "start=first", "iterations=1", "out=second"), "start.digest")
 
 
+def test_the_imitation_of_an_unstable_systems_expert_holds_it(dpi):
+    """The learner strays far beyond the expert's states, so the normaliser must follow the labels."""
+    assert dpi("train", "env=helicopter_hover", "algo=trpo_gae", "start=builtin", "iterations=0", "out=run").code == 0
+    row = timeless_rows("run")[0]
+    assert (row["steps"], row["episodes"]) == (4000, 40)
+    assert row["eval_cost"] < 60  # the expert's is 35
+
+
 @pytest.mark.parametrize(
     ("environment", "action", "observations", "expected"),
     [

@@ -110,11 +110,13 @@ class ValueAggregation(Algorithm[AggregationState]):
     def step(self, state: AggregationState, batch: Round, key: PRNGKeyArray) -> tuple[AggregationState, Metrics]:
         settings, generator, rounds = self.settings, host_generator(key), int(state.rounds) + 1
         controller, network, evidence = state.controller, state.controller.network, state.evidence
-        if state.labels.seen + state.demonstrations.seen == 0 and (first := Labels.joined(batch)).size:
-            # The statistics are set once, while the policy still ignores its input. So parameters can be averaged.
-            controller = dataclasses.replace(
-                controller, normalizer=host_copy(_statistics(first.observations * self.seen))
-            )
+        # The normaliser is fitted once, while the policy still ignores its input, so that parameters can be averaged.
+        # A given controller's parameters are never averaged, so its normaliser follows the labels.
+        if (self.initial or state.labels.seen + state.demonstrations.seen == 0) and (new := Labels.joined(batch)).size:
+            stored, old = state.labels.kept.observations, controller.normalizer
+            earlier = stored * old.scale + old.mean
+            normalizer = host_copy(_statistics(np.concatenate([earlier, new.observations * self.seen])))
+            stored[:], controller = normalizer(earlier), dataclasses.replace(controller, normalizer=normalizer)
         newest, shown = (
             part._replace(observations=np.asarray(controller.normalizer(part.observations * self.seen)))
             for part in batch

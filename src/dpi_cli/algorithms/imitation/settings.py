@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -134,7 +134,9 @@ class StartSettings(Settings, frozen=True, kw_only=True):
     """Of the policy's files, so that a run is never continued from another start."""
 
     def as_expert(self) -> DaggerSettings:
-        return DaggerSettings(name="", schema="", expert=self.policy, normalizer=self.normalizer)
+        """Plain DAgger, in which the expert acts in the first round only (Ross et al. 2011)."""
+        plain: dict[str, Any] = {"warm_start": False, "mixing": 1.0, "mixing_decay": 0.0, "regularization": 0.0}
+        return DaggerSettings(name="", schema="", expert=self.policy, normalizer=self.normalizer, **plain)
 
     def resolved(self) -> Self:
         with in_terms_of_start():

@@ -40,8 +40,8 @@ class WarmStart:
         algorithm.started_from(state, blank, settings.noise)  # an algorithm that cannot refuses before the run exists
         each = settings.steps // (ROUNDS * len(variants))
         length = max(min(task.spec.horizon, LONGEST_EPISODE, each), 1)
-        plain = {"episodes": max(each // length, 1), "memory": settings.steps, "regularization": 0.0}
-        self._dagger = ValueAggregation(msgspec.structs.replace(settings.as_expert(), **plain), task.spec, blank)
+        dagger = msgspec.structs.replace(settings.as_expert(), episodes=max(each // length, 1), memory=settings.steps)
+        self._dagger = ValueAggregation(dagger, task.spec, blank)
         with in_terms_of_start():
             self._sampler = self._dagger.sampler(task, variants, length)
         expert = self._sampler.expert
