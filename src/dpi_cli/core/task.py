@@ -40,6 +40,11 @@ class TaskSpec(eqx.Module):
     """Without one, the policy senses the whole observation and a model learns all of it."""
     observation_origin: tuple[float, ...] | None = eqx.field(static=True, default=None)
     """Already subtracted from the observations, in float64, where float32 would flatten them."""
+    action_names: tuple[str, ...] | None = eqx.field(static=True, default=None)
+    action_centre: Float[AnyArray, " action"] | None = None
+    """The action of an untrained policy, such as a hover's trim. Unset: the middle of the range."""
+    action_repeat: int = eqx.field(static=True, default=1)
+    """How many of the environment's own steps one step takes."""
 
     @property
     def sensed_size(self) -> int:
@@ -91,10 +96,6 @@ class Task(eqx.Module):
     def is_deterministic(self) -> bool:
         """Whether a seed and the actions decide an episode, so that a run can be repeated or continued exactly."""
         return True
-
-    def action_names(self) -> tuple[str, ...]:
-        """A name for each entry of the action, or none."""
-        return ()
 
     def describe(self) -> dict[str, str]:
         """Facts for `dpi check` to print, by heading. One replaces a fact of its own under the same heading."""

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import importlib
+import os
 import re
 import sys
 import sysconfig
@@ -18,6 +19,8 @@ from dpi_cli.errors import UserError, unknown_name
 _PACKAGE = Path(__file__).parent.parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _refusal = contextvars.ContextVar[str | None]("refusal", default=None)
+_X64 = "jax_enable_x64"
+_chose_x64 = False
 
 
 def search_in(directories: Iterable[str | Path]) -> None:
@@ -46,13 +49,39 @@ def refused(remedy: str) -> Iterator[None]:
         _refusal.reset(token)
 
 
-def import_module(name: str, setting: str) -> ModuleType:
+def require_trust(what: str) -> None:
+    """Call before running any code that settings name. `what` says which setting names it."""
     if remedy := _refusal.get():
-        raise UserError(f"{setting} names the Python module '{name}', which was not imported. {remedy}")
+        raise UserError(f"{what}, which was not imported. {remedy}")
+
+
+@contextlib.contextmanager
+def own_precision() -> Iterator[None]:
+    """Run a user's code with JAX's 64-bit mode as that code last set it. Outside, dpi goes on in float32."""
+    global _chose_x64
+    if _chose_x64:
+        importlib.import_module("jax").config.update(_X64, True)
+    try:
+        yield
+    finally:
+        if jax := sys.modules.get("jax"):
+            _chose_x64 = jax.config.jax_enable_x64
+            jax.config.update(_X64, False)
+        elif os.environ.get(_X64.upper(), "").lower() in ("1", "true", "yes", "on"):  # JAX reads it on import
+            _chose_x64, os.environ[_X64.upper()] = True, "0"
+
+
+def chose_x64() -> bool:
+    return _chose_x64
+
+
+def import_module(name: str, setting: str) -> ModuleType:
+    require_trust(f"{setting} names the Python module '{name}'")
     if name.endswith(".py") or not re.fullmatch(r"\w+(\.\w+)*", name):
         raise UserError(f"{setting} needs a module's name, not '{name}'. Write it as in an import, without '.py'.")
     try:
-        return importlib.import_module(name)
+        with own_precision():
+            return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise UserError(
