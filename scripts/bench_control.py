@@ -36,7 +36,7 @@ def against_references(env: str, seed: int, out: Path) -> str:
 
     settings = RunDirectory.open(ours.path).settings()
     task = settings.env.build()
-    reference = Evaluator(task, settings.eval.episodes, seed)(solve_ilqr(task)).figures["cost"]
+    reference = Evaluator(task, settings.eval.episodes, seed)(solve_ilqr(task)).metrics["cost"]
     goal = 1.1 * baseline.summary["best_eval_cost"]
     return (
         f"last cost {ours.summary['eval_cost'] / reference:.2f} x (i)LQR's {reference:.4g}; "

@@ -15,7 +15,7 @@ from dpi_cli.runs.directory import RunDirectory
 
 ALWAYS_SAVING = (
     "import sys; from dpi_cli.runtime import configure_jax; configure_jax();"
-    "from dpi_cli.training import loop; loop.CHECKPOINT_SECONDS = 0;"
+    "from dpi_cli.runs import loop; loop.CHECKPOINT_SECONDS = 0;"
     "from dpi_cli.cli.main import main; sys.exit(main())"
 )
 """`dpi` with a checkpoint after every iteration, so that many kills land in a write."""
@@ -71,7 +71,7 @@ def outcome(parent: Path) -> dict[Path, object]:
     return {
         run.path.relative_to(parent): (
             run.summary()["status"],
-            [row | {"seconds": None} for row in run.rows()],
+            [row | {"seconds": None, "compile_seconds": None} for row in run.rows()],
             [run.policy_path(best).read_bytes() for best in (False, True)],
         )
         for run in runs

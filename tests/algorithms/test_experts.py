@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from imitation_runs import column, rows_of
-from support import settings_for, timeless_rows
+from support import QUICK_RUN, settings_for, timeless_rows
 
+from dpi_cli.algorithms.imitation.expert_source import locate_expert
 from dpi_cli.algorithms.imitation.loading import load_expert
+from dpi_cli.errors import UserError
 from dpi_cli.policies.storage import load_policy
+from dpi_cli.settings import user_code
 
 GAINS = np.array([4.0, 6.0, 50.0, 10.0])
 SOURCE = """
@@ -134,6 +137,22 @@ def test_an_onnx_models_external_data_is_part_of_the_expert(dpi):
     assert "expert.onnx.data changed" in dpi(*words, "iterations=2").err
     Path("expert.onnx.data").unlink()
     assert "expert.onnx.data, and there is no such file" in dpi(*words, "iterations=2").err
+
+
+@pytest.mark.parametrize(("chosen", "file"), [("best", "best_policy.safetensors"), ("last", "policy.safetensors")])
+def test_a_run_teaches_with_the_policy_that_it_hands_over(tmp_path, chosen, file):
+    for name in ("policy.safetensors", "best_policy.safetensors"):
+        (tmp_path / name).write_text(name)
+    (tmp_path / "summary.json").write_text(json.dumps({"hand_over": {"policy": chosen}}))
+    assert settings_for(*CARTPOLE, f"algo.expert={tmp_path}").algo.expert == str(tmp_path / file)
+    assert settings_for(*QUICK_RUN, f"start={tmp_path}").start.policy == str(tmp_path / file)
+
+
+@pytest.mark.parametrize("expert", ["my_experts:balance", "my_experts.py:balance", "model.zip"])
+def test_settings_that_are_not_trusted_name_no_expert_that_is_code(module, expert):
+    Path("model.zip").touch()
+    with user_code.refused("Give --trust."), pytest.raises(UserError, match="Give --trust"):
+        locate_expert(expert)
 
 
 def test_discrete_actions_and_episodes_that_end_early(module):

@@ -1,5 +1,6 @@
 """What the text of `algo.expert` names."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -28,16 +29,30 @@ def locate_expert(text: str) -> ExpertSource:
     module, _, function = text.rpartition(":")
     if module and not path.exists() and all(name.isidentifier() for name in function.split(".")):
         if module.endswith(".py"):
+            user_code.require_trust(f"algo.expert names the Python file {module}")
             file = existing_file("algo.expert", module)
             return ExpertSource("python", f"{file}:{function}", file)
         user_code.import_module(module, "algo.expert")
         return ExpertSource("python", text, next(iter(user_code.sources([module]).values()), None))
     if path.is_dir():
-        path /= "policy.safetensors"
+        path /= _handed_over(path)
+    if path.suffix.lower() == ".zip":
+        user_code.require_trust(f"algo.expert names the pickle {path}")
     if path.suffix.lower() not in KINDS:
         problem = "is not a kind of expert" if path.exists() else "does not exist"
         raise UserError(f"algo.expert '{text}' {problem}. Give {FORMS}.")
     return ExpertSource(KINDS[path.suffix.lower()], str(existing_file("algo.expert", str(path))), path)
+
+
+def _handed_over(run: Path) -> str:
+    """The file of the policy that a run hands over. A run that has made no choice hands over its last."""
+    if not (path := run / "summary.json").is_file():
+        return "policy.safetensors"
+    try:
+        is_best = json.loads(path.read_bytes()).get("hand_over", {}).get("policy") == "best"
+    except (ValueError, AttributeError):
+        raise UserError(f"{path} is damaged. Restore it with 'dpi eval', or name a .safetensors file.") from None
+    return "best_policy.safetensors" if is_best else "policy.safetensors"
 
 
 def external_data(model: Path) -> dict[str, Path]:

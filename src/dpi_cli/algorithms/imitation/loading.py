@@ -1,5 +1,6 @@
 """From `algo.expert` to an expert that fits the task."""
 
+import contextlib
 import operator
 import os
 import runpy
@@ -103,7 +104,11 @@ def _from_python(text: str) -> tuple[ActionFunction, ValueFunction | None]:
     function = _from_file(Path(module), name) if module.endswith(".py") else user_code.load(text, "algo.expert")
 
     def row_by_row(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *batches: [function(*(row.astype(float) for row in rows)) for rows in zip(*batches, strict=True)]
+        def mapped(*batches: np.ndarray) -> list[Any]:
+            with user_code.own_precision() if user_code.chose_x64() else contextlib.nullcontext():
+                return [function(*(row.astype(float) for row in rows)) for rows in zip(*batches, strict=True)]
+
+        return mapped
 
     return row_by_row(function), row_by_row(function.cost_to_go) if hasattr(function, "cost_to_go") else None
 
@@ -111,7 +116,8 @@ def _from_python(text: str) -> tuple[ActionFunction, ValueFunction | None]:
 def _from_file(path: Path, name: str) -> Any:
     user_code.search_in([path.parent])
     try:
-        module = types.SimpleNamespace(**runpy.run_path(str(path)))
+        with user_code.own_precision():
+            module = types.SimpleNamespace(**runpy.run_path(str(path)))
     except (Exception, SystemExit) as error:
         raise UserError(f"Cannot load the expert {path}. {user_code.describe_fault(error)}") from None
     try:
