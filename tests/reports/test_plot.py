@@ -64,7 +64,7 @@ def test_a_csv_is_read_however_it_was_saved(dpi, text):
         (b"0,1\n2,3\n", "no heading"),
         (b"steps,loss\n0,1\n", "no column holds the score"),
         (b"steps,cost\n", "no scores"),
-        (b"steps,cost\n0,1\n5,high\n", "line 3 has 'high'"),
+        (b"steps,cost\n0,1\n5,high\n", "row 3 has 'high'"),
         (b"steps,cost\n0,1,5\n", "more cells"),
         (b"steps;cost\n0;1.234\n", "two ways"),
         (b'steps,cost\n0,"1,234"\n', "two ways"),
@@ -79,6 +79,13 @@ def test_a_doubtful_csv_gets_one_line(dpi, content, cause):
     result = dpi("plot", "runs", "--csv", "theirs.csv", "--out", "curves.png")
     assert (result.code, result.err.count("\n")) == (2, 1) and cause in result.err
     assert not Path("curves.png").exists()
+
+
+def test_a_damaged_run_does_not_block_a_plot(dpi):
+    write_group("runs", [1, 3, 90])
+    Path("runs/seed2/summary.json").write_text("")
+    assert points(dpi, "runs")[-1] == ("200", "2")
+    assert "runs/seed2" in dpi("plot", "runs", "--out", "points.csv").err
 
 
 def test_foreign_curves_join_their_own_task(dpi):

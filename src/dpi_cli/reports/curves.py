@@ -29,12 +29,13 @@ class Panel(NamedTuple):
     axis: str
     metric: str
     curves: list[Curve]
+    threshold: float = np.nan
 
 
 def average(label: str, series: Sequence[Series]) -> Curve:
     """Each series is interpolated between its own points, and never beyond them."""
     positions = np.unique(np.concatenate([np.zeros(0), *(own for own, _ in series)]))
-    if len(series) > 1 and len(positions) > MOST_POINTS:
+    if len(positions) > MOST_POINTS:
         positions = positions[np.linspace(0, len(positions) - 1, MOST_POINTS).round().astype(int)]
     values = np.array([np.interp(positions, *one, left=np.nan, right=np.nan) for one in series], ndmin=2)
     seeds = np.isfinite(values).sum(0)
@@ -47,6 +48,8 @@ def average(label: str, series: Sequence[Series]) -> Curve:
 def group_curve(group: Group, axis: str, worst: float) -> Curve:
     """A diverged seed stays in the mean to the end, at the `worst` score."""
     runs, series = [run for run in group.runs if run.scores.size], []
+    if len(runs) == 1 and (spread := runs[0].spread):
+        return Curve(group.label, runs[0].counters[axis], runs[0].scores, spread[0], spread[1].astype(int))
     everywhere = np.concatenate([[0], *(run.counters[axis] for run in runs)])
     end = everywhere.max()
     for run in runs:

@@ -1,4 +1,4 @@
-"""Users' text made harmless in each format."""
+"""Numbers and names as a reader sees them, and users' text made harmless in each format."""
 
 import csv
 import io
@@ -6,6 +6,8 @@ import math
 import re
 from collections.abc import Iterable
 from typing import Any
+
+from dpi_cli.reports.statistics import Estimate
 
 LATEX_NAMES = {
     "\\": r"\textbackslash{}",
@@ -18,6 +20,23 @@ LATEX_NAMES = {
     "]": "{]}",
     "±": r"$\pm$",
 } | {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def number(value: float) -> str:
+    if not math.isfinite(value):
+        return "-"
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+
+
+def with_interval(estimate: Estimate, form: str | None = None) -> str:
+    value, low, high = (number(item) if form is None or math.isnan(item) else format(item, form) for item in estimate)
+    return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
+
+
+def metric_name(metric: str) -> str:
+    """`eval_cost` is `cost`, and `test_cost` is `cost on the test variants`."""
+    name = re.sub("^(eval|test)_", "", metric).replace("_", " ")
+    return f"{name} on the test variants" if metric.startswith("test_") else name
 
 
 def printable(text: str) -> str:

@@ -3,8 +3,9 @@
 import io
 import itertools
 import math
+import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -14,14 +15,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FormatStrFormatter, LogFormatter
 
 from dpi_cli.reports.curves import Curve, Panel
-from dpi_cli.reports.markup import csv_text, printable
+from dpi_cli.reports.markup import csv_text, metric_name, printable
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+# Okabe and Ito's colours, which stay apart under colour blindness. Violet replaces black, which a dark page would hide.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8F63D2", "#999999")
 DASHES = ("-", "--", "-.")
 MOST_CURVES = len(COLORS) * len(DASHES)
 AXIS_NAMES = {"steps": "training steps", "seconds": "seconds of training", "iteration": "iterations"}
-METRIC_NAMES = {"eval_cost": "cost", "eval_return": "return", "test_cost": "cost on the test variants"}
+TEXT_COLOR = "#010203"
+"""Stands for the page's own text colour in an inline picture."""
 
 
 def draw_curve(axes: Axes, curve: Curve, **style: Any) -> Any:
@@ -41,7 +43,12 @@ def draw_curve(axes: Axes, curve: Curve, **style: Any) -> Any:
 def draw_panel(axes: Axes, panel: Panel, styles: Mapping[str, Any], scale: str = "auto") -> list[Any]:
     """Gives the lines, for a legend. `styles` holds Matplotlib's line options by label."""
     lines = [draw_curve(axes, curve, **styles[curve.label]) for curve in panel.curves]
-    means = np.concatenate([[np.nan], *(curve.means for curve in panel.curves)])
+    if math.isfinite(panel.threshold):
+        color = matplotlib.rcParams["text.color"]
+        axes.axhline(panel.threshold, color=color, linewidth=0.8, linestyle=(0, (6, 3)))
+        place = {"xy": (0.01, panel.threshold), "xycoords": ("axes fraction", "data"), "xytext": (0, 2)}
+        axes.annotate("threshold", **place, textcoords="offset points", va="bottom", size="small")
+    means = np.concatenate([[panel.threshold], *(curve.means for curve in panel.curves)])
     means = means[np.isfinite(means)]
     if means.size and means.min() > 0:
         if scale == "log" or (scale == "auto" and panel.metric.endswith("cost") and means.max() > 5 * means.min()):
@@ -56,7 +63,7 @@ def draw_panel(axes: Axes, panel: Panel, styles: Mapping[str, Any], scale: str =
     if axes.get_xlim()[1] >= 10_000:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel(AXIS_NAMES.get(panel.axis, panel.axis))
-    axes.set_ylabel(METRIC_NAMES.get(panel.metric, panel.metric), parse_math=False)
+    axes.set_ylabel(printable(metric_name(panel.metric)), parse_math=False)
     axes.set_title(textwrap.fill(printable(panel.title), 60), parse_math=False)
     axes.grid(alpha=0.3)
     return lines
@@ -81,10 +88,32 @@ def plot_panels(panels: Sequence[Panel], scale: str = "auto") -> Figure:
     return figure
 
 
-def _styles(panels: Sequence[Panel]) -> dict[str, Any]:
-    labels = dict.fromkeys(curve.label for panel in panels for curve in panel.curves)
+def line_styles(labels: Iterable[str]) -> dict[str, dict[str, str]]:
+    """In the order of the labels' names, so that a method's colour follows neither its rank nor the task."""
     looks = itertools.cycle(itertools.product(DASHES, COLORS))
-    return {label: {"linestyle": dash, "color": color} for label, (dash, color) in zip(labels, looks, strict=False)}
+    return {
+        label: {"linestyle": dash, "color": color}
+        for label, (dash, color) in zip(sorted(set(labels)), looks, strict=False)
+    }
+
+
+def _styles(panels: Sequence[Panel]) -> dict[str, Any]:
+    return line_styles(curve.label for panel in panels for curve in panel.curves)
+
+
+def inline_svg(draw: Callable[[Axes], object]) -> str:
+    """A small picture for a web page, without a background, and with text in the page's colour."""
+    colors = dict.fromkeys(
+        ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), TEXT_COLOR
+    )
+    frame = {"axes.spines.top": False, "axes.spines.right": False, "axes.facecolor": "none", "figure.facecolor": "none"}
+    with matplotlib.rc_context(colors | frame | {"svg.fonttype": "none", "font.size": 10}):
+        figure = Figure(figsize=(4.8, 3.1))
+        draw(figure.add_axes((0.16, 0.15, 0.81, 0.82)))
+        svg = encode_figure(figure, "svg").decode()
+    # The groups' ids would repeat from picture to picture.
+    svg = re.sub(r'(?s)<metadata>.*?</metadata>|(?<=<g) id="\w[\w.]*"', "", svg[svg.index("<svg") :])
+    return svg.replace(TEXT_COLOR, "currentColor")
 
 
 def _legend_text(curve: Curve) -> str:

@@ -1,95 +1,173 @@
-"""Finding runs, and reading what a comparison needs of each."""
+"""What a comparison needs of one run."""
 
-import os
-from collections.abc import Iterable, Sequence
+import functools
+import math
+import pkgutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from jaxtyping import Float
 
-from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.errors import UserError
 from dpi_cli.runs.directory import Row, RunDirectory
+from dpi_cli.runs.paths import portable
 from dpi_cli.runs.settings import flatten
 
 AXES: tuple[str, ...] = ("steps", "episodes", "seconds", "iteration")
-NOT_COMPARED = ("seed", "out", "tensorboard")
-MOST_RUNS = 100_000
+NOT_COMPARED = ("seed", "out", "command", "tensorboard", "wandb")
+ENDINGS = {
+    "higher": ("return", "episode_length"),
+    "lower": ("cost", "cost_deviation", "failed_episodes", "error", "loss", "steps", "seconds"),
+}
+"""The direction of the metrics that every task or algorithm may log."""
+FORMAT_1_READOUTS = {
+    "speed": "higher",
+    "lowest_height": "higher",
+    "largest_pitch": "lower",
+    "largest_angle": "lower",
+    "position_error": "lower",
+    "target_error": "lower",
+}
+"""Later formats declare these in `summary.json`."""
+RECOMPILING = 20
+"""An iteration that took this many times the median compiled."""
+
+Values = Float[np.ndarray, " evaluation"]
 
 
 class Run(NamedTuple):
     path: Path
     settings: dict[str, Any]
-    """By dotted name, without the seed."""
+    """By dotted name, without the seed, and the same wherever the project lies."""
     seed: int
     status: str
     """`finished`, `diverged`, `failed`, or `unfinished` if it is running or was stopped."""
-    code: str | None
     metric: str
-    scores: Float[np.ndarray, " evaluation"]
-    """NaN where an evaluation had no finite score."""
-    counters: dict[str, Float[np.ndarray, " evaluation"]]
-    """For each of `AXES`, where the evaluations were made."""
+    direction: str | None
+    """Whether `higher` or `lower` is better, if the metric declares it."""
+    scores: Values
+    """NaN where an episode of the evaluation failed."""
+    counters: dict[str, Values]
+    """For each of `AXES`, where the evaluations were made. Seconds leave compiling out."""
+    failures: Values
+    """The share of each evaluation's episodes that failed."""
+    survivors: Values
+    """The scores of the episodes that did not fail, where they are known."""
+    readouts: Mapping[str, float] = {}
+    """The task's own metrics at the last evaluation."""
+    config: Mapping[str, Any] = {}
+    summary: Mapping[str, Any] = {}
+    """As stored. Both are empty for another tool's run."""
+    spread: tuple[Values, Values] | None = None
+    """Standard errors and numbers of seeds, where the scores are someone's means."""
 
 
-def is_gain(metric: str) -> bool:
-    """Whether more is better."""
-    return metric.endswith(("return", "speed", "episode_length"))
+def direction_of(metric: str, declared: Mapping[str, str] = {}) -> str | None:
+    """A number from an environment's `info` can mean anything, whatever its name."""
+    if metric in declared or "_info_" in metric:
+        return declared.get(metric)
+    return next((way for way, ends in ENDINGS.items() if metric.endswith(ends)), None)
 
 
-def find_runs(directories: Iterable[str | Path], metric: str | None = None) -> list[Run]:
-    """Every run at or below the directories. Without `metric`, each is scored by its return, or else its cost."""
-    paths: dict[Path, Path] = {}
-    for directory in (Path(name).expanduser() for name in directories):
-        if not directory.is_dir():
-            raise UserError(f"{directory} is not a directory. Give a run, or a directory that holds runs.")
-        if not (found := _run_paths(directory)):
-            raise UserError(f"{directory} holds no runs. Give the out= of a 'dpi train' command.")
-        paths |= {path.resolve(): path for path in found}
-    names: set[str] = set()
-    runs = [read_run(path, metric, names) for path in paths.values()]
-    if metric and names and metric not in names:
-        raise unknown_name("metric", metric, names - set(AXES))
-    return runs
-
-
-def _run_paths(directory: Path) -> list[Path]:
-    found, visited = [], set[Path]()
-    for root, children, files in os.walk(directory, followlinks=True):
-        is_run, place = "config.yaml" in files and _has_records(files), Path(root).resolve()
-        skipped = (".", "checkpoints") if is_run else (".",)
-        children[:] = [] if place in visited else sorted(name for name in children if not name.startswith(skipped))
-        visited.add(place)
-        found += [Path(root)] if is_run else []
-        if len(found) > MOST_RUNS:
-            raise UserError(f"{directory} holds more than {MOST_RUNS:,} runs. Name a part of it.")
-    return found
-
-
-def _has_records(files: Sequence[str]) -> bool:
-    """Other programs write a config.yaml too."""
-    return "metrics.jsonl" in files or "summary.json" in files or ".lock" in files
+def episode_set(metric: str) -> Literal["eval", "test"]:
+    return "test" if metric.startswith("test_") else "eval"
 
 
 def read_run(path: Path, metric: str | None = None, names: set[str] | None = None) -> Run:
-    """`names` collects the figures that the run logs."""
+    """By default the score is the return, or else the cost, on the test variants if there are any.
+
+    `names` collects the metrics that the run logs.
+    """
     directory = RunDirectory(path)
-    config, summary, rows = directory.config(), directory.summary(), directory.rows()
-    settings = {key: value for key, value in flatten(config).items() if key not in NOT_COMPARED}
+    config, summary = directory.config(), directory.summary()
+    rows, settings = directory.rows(), _compared_settings(config)
     if not {"env.name", "algo.name"} <= settings.keys() or not isinstance(config.get("seed"), int):
         raise UserError(f"{directory.config_path} is not a run's settings. Restore it, or move {path} elsewhere.")
     if names is not None:
         names.update(*rows[:2], *rows[-1:])
-    metric = metric or ("eval_return" if rows and "eval_return" in rows[0] else "eval_cost")
-    scored = [row for row in rows if metric in row]
-    scores, *counters = (_column(scored, name, directory) for name in (metric, *AXES))
-    status = summary.get("status") if summary.get("status") in ("finished", "diverged", "failed") else "unfinished"
-    by_axis = dict(zip(AXES, counters, strict=True))
-    return Run(path, settings, config["seed"], str(status), summary.get("source_digest"), metric, scores, by_axis)
-
-
-def _column(rows: Sequence[Row], name: str, directory: RunDirectory) -> Float[np.ndarray, " row"]:
+    if metric is None:
+        quantity = "return" if rows and "eval_return" in rows[0] else "cost"
+        metric = f"{'test' if settings.get('variants.test') else 'eval'}_{quantity}"
+    episodes = episode_set(metric)
+    declared = summary.get("directions") or {f"{episodes}_{name}": way for name, way in FORMAT_1_READOUTS.items()}
     try:
-        return np.array([row[name] for row in rows], float)
-    except (KeyError, TypeError, ValueError):
-        raise UserError(f"{directory.metrics_path} has a row without a number for {name}. Restore it.") from None
+        scored, survivors, failures = _evaluations(rows, metric, settings)
+        counters = {axis: np.array([float(row[axis]) for row in rows]) for axis in AXES}
+        last = rows[scored[-1]] if scored else {}
+        readouts = {
+            name.removeprefix(f"{episodes}_"): math.nan if last[name] is None else float(last[name])
+            for name in declared
+            if name in last and name != metric and name.startswith(episodes)
+        }
+        direction = direction_of(metric, declared)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise UserError(f"{directory.metrics_path} has a row that lacks a number. Restore it.") from None
+    if rows and "compile_seconds" not in rows[-1]:
+        counters["seconds"] = _without_compiling(counters["seconds"])
+    counters = {axis: values[scored] for axis, values in counters.items()}
+    scores = np.where(failures > 0, np.nan, survivors)
+    identity = path, settings, config["seed"], _status(summary, rows), metric, direction
+    return Run(*identity, scores, counters, failures, survivors, readouts, config, summary)
+
+
+def _compared_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    settings = flatten(portable({name: value for name, value in config.items() if name not in NOT_COMPARED}))
+    defaults = _env_defaults(str(settings.get("env.schema")))
+    return settings | {name: value for name, value in defaults.items() if name.split(".")[1] not in config["env"]}
+
+
+@functools.cache
+def _env_defaults(schema: str) -> dict[str, Any]:
+    """A run stored before a setting existed ran with its default. Only dpi's own schemas are imported."""
+    if not (schema.startswith("dpi_cli.tasks.") and schema.partition(":")[0].endswith(".settings")):
+        return {}
+    try:
+        fields = msgspec.structs.fields(pkgutil.resolve_name(schema))
+    except (AttributeError, ImportError, TypeError, ValueError):
+        return {}
+    defaults = {field.name: field.default for field in fields if field.default is not msgspec.NODEFAULT}
+    return flatten(msgspec.json.decode(msgspec.json.encode(defaults)), "env.")
+
+
+def _evaluations(rows: Sequence[Row], metric: str, settings: Mapping[str, Any]) -> tuple[list[int], Values, Values]:
+    """Which rows hold the metric, its value over the episodes that did not fail, and the share that did."""
+    episodes = episode_set(metric)
+    failed = f"{episodes}_failed_episodes"
+    if metric == failed:  # it is logged only where it is not zero
+        scored = [index for index, row in enumerate(rows) if f"{episodes}_cost" in row]
+        return scored, np.array([rows[index].get(failed, 0) for index in scored], float), np.zeros(len(scored))
+    can_fail = metric.startswith(f"{episodes}_")
+    scored = [index for index, row in enumerate(rows) if metric in row or (can_fail and failed in row)]
+
+    def column(name: str, default: float) -> Values:
+        return np.fromiter((rows[index].get(name, default) for index in scored), float)
+
+    values = column(metric, math.nan)
+    variants = settings.get("variants.test" if episodes == "test" else "variants.train") or 1
+    shares = can_fail * column(failed, 0) / (settings.get("eval.episodes", 10) * variants)
+    failures = np.where((shares == 0) & np.isnan(values), 1.0, shares)
+    if sign := {f"{episodes}_cost": 1, f"{episodes}_return": -1}.get(metric):
+        values = np.where(np.isnan(values), sign * column(f"{episodes}_surviving_cost", math.nan), values)
+    return scored, values, failures
+
+
+def _status(summary: Mapping[str, Any], rows: Sequence[Row]) -> str:
+    """A run that stopped on failing episodes has diverged: leaving it out would improve its row's mean."""
+    status = summary.get("status")
+    if status == "failed" and rows and rows[-1].get("failed_episodes"):
+        return "diverged"
+    return status if status in ("finished", "diverged", "failed") else "unfinished"
+
+
+def _without_compiling(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
+    """Format 1 logged no time for compiling. The first iteration, and any that compiled again, count as the median."""
+    durations = np.diff(seconds)
+    if len(durations) < 2:
+        return seconds
+    usual = np.median(durations[1:])
+    durations = np.where(durations > RECOMPILING * usual, usual, durations)
+    durations[0] = min(durations[0], usual)
+    return np.cumsum([seconds[0], *durations])

@@ -1,128 +1,112 @@
-"""Rankings as text: for the terminal, CSV, Markdown and LaTeX."""
+"""A report's tables, as cells of text that every format shares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dpi_cli.reports.markup import csv_text, latex_text, markdown_text, printable
+import numpy as np
+
+from dpi_cli.reports.markup import markdown_text, number, with_interval
+from dpi_cli.reports.overview import Overview
+from dpi_cli.reports.published import published_beside
 from dpi_cli.reports.ranking import Ranking, Standing
-from dpi_cli.reports.runs import is_gain
-from dpi_cli.reports.statistics import CONFIDENCE, Estimate
+from dpi_cli.reports.report import Report, threshold_explanation
+from dpi_cli.reports.statistics import CONFIDENCE, Estimate, performance_profile, standard_error
 
 LABEL_COLUMN = 1
+MOST_READOUTS = 6
+PROFILE_LEVELS = (0.5, 0.9)
 KEY = (
-    "Scores are each seed's last evaluation. SE: standard error. IQM: interquartile mean, which decides the rank. "
-    f"Brackets hold {CONFIDENCE:.0%} bootstrap intervals over seeds, which are too narrow below about five seeds. "
-    "P(better): the chance that a seed beats one of the group named. "
-    "Steps and seconds to the threshold are medians over the seeds."
+    "Scores are each seed's last evaluation. IQM: interquartile mean, which decides the rank. SE: standard error. "
+    f"Brackets hold {CONFIDENCE:.0%} intervals over seeds. "
+    "P(better): the chance that a seed beats one of the row named. "
+    "Steps and seconds to the threshold are medians over the seeds, and seconds leave compiling out."
 )
 
 
 class Table(NamedTuple):
     title: str
     rows: list[list[str]]
-    """The first is the heading."""
+    """The first is the heading. Each begins with its place, its label and the score that decides."""
     notes: list[str]
 
 
-def number(value: float) -> str:
-    if not math.isfinite(value):
-        return "-"
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+def all_tables(report: Report) -> Iterator[Table]:
+    if report.overview:
+        yield overview_table(report.overview)
+    for ranking in report.rankings:
+        yield ranking_table(ranking)
+        if table := published_table(ranking):
+            yield table
 
 
-def with_interval(estimate: Estimate, form: str | None = None) -> str:
-    value, low, high = (number(item) if form is None or math.isnan(item) else format(item, form) for item in estimate)
-    return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
+def overview_table(overview: Overview) -> Table:
+    places = {method.label: place for place, method in enumerate(overview.methods, 1)}
+    heading = ["#", "settings", "normalised IQM", "P(better)", "first on", *(f"above {at}" for at in PROFILE_LEVELS)]
+    rows = [
+        [
+            str(places[method.label]),
+            method.label,
+            with_interval(method.interquartile_mean, ".2f"),
+            _improvement(method.improvement, places.get(method.rival)),
+            f"{method.first_places}/{len(overview.tasks)}",
+            *(f"{share:.0%}" for share in performance_profile(method.scores, np.array(PROFILE_LEVELS))),
+        ]
+        for method in overview.methods
+    ]
+    explanation = (
+        "A normalised score is 0 for a task's initial policies and 1 for its best row. Its interval is from a "
+        "bootstrap within each task. 'above' is the share of seeds past that score."
+    )
+    return Table(f"Across {len(overview.tasks)} tasks", [heading, *rows], [explanation, *overview.notes])
 
 
 def ranking_table(ranking: Ranking) -> Table:
-    task, metric, _ = ranking.comparison
-    title = f"{task}: {metric}, {'higher' if is_gain(metric) else 'lower'} is better"
-    heading = ["#", "settings", "seeds", "diverged", "steps", "mean ± SE", "IQM", "P(better)"]
-    heading += ["reached", "in steps", "in seconds"]
-    places = {standing.label: place for place, standing in enumerate(ranking.standings, 1)}
-    rows = [_cells(standing, places) for standing in ranking.standings]
-    return Table(f"{title}; threshold {number(ranking.threshold)}", [heading, *rows], ranking.notes)
+    comparison, standings = ranking.comparison, ranking.standings
+    places = {standing.label: standing.place for standing in standings}
+    readouts = list(dict.fromkeys(name for standing in standings for name in standing.readouts))[:MOST_READOUTS]
+    has_failures = any(standing.failures for standing in standings)
+
+    def cells(standing: Standing) -> dict[str, str]:
+        seeds, runs = len(standing.scores), standing.group.runs
+        mean = f"{number(standing.scores.mean() if seeds else math.nan)} ± {number(standard_error(standing.scores))}"
+        return {
+            "#": str(standing.place or "-"),
+            "settings": standing.label,
+            "IQM": with_interval(standing.interquartile_mean),
+            "P(better)": _improvement(standing.improvement, places.get(standing.rival)),
+            "mean ± SE": mean.removesuffix(" ± -"),
+            "seeds": str(seeds) if seeds == len(runs) else f"{seeds} of {len(runs)}",
+            "diverged": str(sum(run.status == "diverged" for run in runs)),
+            **({"failed episodes": f"{standing.failures:.0%}"} if has_failures else {}),
+            "steps": number(standing.steps),
+            "reached": f"{standing.reached}/{seeds}",
+            "in steps": number(standing.steps_to_threshold),
+            "in seconds": number(round(standing.seconds_to_threshold, 2)),
+            **{name.replace("_", " "): number(standing.readouts.get(name, math.nan)) for name in readouts},
+        }
+
+    rows = list(map(cells, standings))
+    title = f"{comparison.task}: {comparison.metric}, {comparison.direction or 'lower'} is better"
+    notes = [threshold_explanation(ranking), *ranking.notes]
+    return Table(title, [list(rows[0]), *(list(row.values()) for row in rows)], notes)
 
 
-def _cells(standing: Standing, places: dict[str, int]) -> list[str]:
-    runs, improvement = standing.statuses.total(), standing.improvement
-    return [
-        str(places[standing.label]),
-        standing.label,
-        str(runs) if standing.seeds == runs else f"{standing.seeds} of {runs}",
-        str(standing.statuses["diverged"]),
-        number(standing.steps),
-        f"{number(standing.mean)} ± {number(standing.standard_error)}".removesuffix(" ± -"),
-        with_interval(standing.interquartile_mean),
-        "-" if math.isnan(improvement.value) else f"{with_interval(improvement, '.2f')} vs #{places[standing.rival]}",
-        f"{standing.reached}/{standing.seeds}",
-        number(standing.steps_to_threshold),
-        number(round(standing.seconds_to_threshold, 2)),
+def published_table(ranking: Ranking) -> Table | None:
+    if (published := published_beside(ranking)) is None:
+        return None
+    rows = [
+        ["", result.label, number(result.mean), number(result.steps), str(result.seeds or "-"), result.source]
+        for result in published.results
     ]
+    heading = ["", "method", "mean return", "steps", "seeds", "source"]
+    return Table(f"{ranking.comparison.task}: published results", [heading, *rows], published.notes)
 
 
-def as_text(rankings: Sequence[Ranking]) -> str:
-    """The settings come last, so that long ones leave the numbers in line."""
-    blocks = []
-    for title, rows, notes in map(ranking_table, rankings):
-        labels = [row.pop(LABEL_COLUMN) for row in rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([*map(str.rjust, row, widths), label]) for row, label in zip(rows, labels, strict=True)]
-        blocks.append("\n".join(map(printable, [title, *lines, *notes])))
-    return "\n\n".join([*blocks, KEY]) + "\n"
+def _improvement(chance: Estimate, rival_place: int | None) -> str:
+    return "-" if math.isnan(chance.value) else f"{with_interval(chance, '.2f')} vs #{rival_place}"
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     heading, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
     return "\n".join([heading, "|---" * len(rows[0]) + "|", *body])
-
-
-def as_markdown(rankings: Sequence[Ranking]) -> str:
-    blocks = []
-    for title, rows, notes in map(ranking_table, rankings):
-        blocks += [f"## {markdown_text(title)}", markdown_table(rows), *map(markdown_text, notes)]
-    return "\n\n".join([*blocks, KEY]) + "\n"
-
-
-def as_latex(rankings: Sequence[Ranking]) -> str:
-    """It needs no package."""
-    lines = [f"% {KEY}"]
-    for title, rows, notes in map(ranking_table, rankings):
-        heading, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
-        lines += [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
-        lines += [rf"\caption{{{latex_text(' '.join([f'{title}.', *notes]))}}}"]
-        lines += [rf"\begin{{tabular}}{{rp{{10em}}{'r' * (len(rows[0]) - 2)}}}", r"\hline", heading, r"\hline"]
-        lines += [*body, r"\hline", r"\end{tabular}", r"\end{table*}"]
-    return "\n".join(lines) + "\n"
-
-
-def as_csv(rankings: Sequence[Ranking]) -> str:
-    rows = [
-        {
-            "task": ranking.comparison.task,
-            "metric": ranking.comparison.metric,
-            "rank": place,
-            "settings": standing.label,
-            "seeds": standing.seeds,
-            **{status: standing.statuses[status] for status in ("finished", "diverged", "failed", "unfinished")},
-            "steps": standing.steps,
-            "mean": standing.mean,
-            "standard_error": standing.standard_error,
-            **_bounds("iqm", standing.interquartile_mean),
-            "compared_with": standing.rival,
-            **_bounds("probability_of_improvement", standing.improvement),
-            "threshold": ranking.threshold,
-            "reached": standing.reached,
-            "steps_to_threshold": standing.steps_to_threshold,
-            "seconds_to_threshold": standing.seconds_to_threshold,
-        }
-        for ranking in rankings
-        for place, standing in enumerate(ranking.standings, 1)
-    ]
-    return csv_text([rows[0], *(row.values() for row in rows)])
-
-
-def _bounds(name: str, estimate: Estimate) -> dict[str, float]:
-    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}

@@ -119,4 +119,4 @@ def _data_rows(frame: pl.DataFrame, heading: _Heading) -> pl.DataFrame:
 
 
 def _is_units(row: tuple[str, ...]) -> bool:
-    return not any(VALUE.match(cell) for cell in row) and any(cell.lower() not in cells.MISSING for cell in row)
+    return not any(VALUE.match(cell) for cell in row)

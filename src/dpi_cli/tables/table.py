@@ -13,6 +13,8 @@ from dpi_cli.tables import cells
 
 LATEST_SECONDS = 1e11
 """A clock that reads more counts in a smaller unit: this is the year 5138 in seconds since 1970."""
+SPREADSHEET_DATE = r"^[3-6]\d{4}[.,]\d{5}"
+"""Days since 1900 with a time of day, which look like seconds."""
 ROWS_OF_EVIDENCE = 2000
 
 
@@ -71,7 +73,10 @@ class Table:
         unit, suffix = cells.plain_name(self.unit(name)), cells.plain_name(name).rpartition("_")[2]
         if unit not in cells.SECONDS_IN and unit not in cells.MISSING:
             raise UserError(f"{self.path}: the unit of '{name}' is '{self.unit(name)}'. Use s, ms, us, min or h.")
-        seconds = self.numbers(name, required) * cells.SECONDS_IN.get(unit, cells.SECONDS_IN.get(suffix, 1.0))
+        factor = cells.SECONDS_IN.get(unit, cells.SECONDS_IN.get(suffix))
+        if factor is None and text.drop_nulls().head(5).str.contains(SPREADSHEET_DATE).any():
+            raise self.error(0, f"has a time in days or in seconds. Name the column '{name} (days)' or '{name} (s)'.")
+        seconds = self.numbers(name, required) * (factor or 1.0)
         if (late := np.flatnonzero(seconds > LATEST_SECONDS)).size:
             raise self.error(
                 late[0], f"has a time too large for seconds. Give its unit: name the column '{name} (ms)'."
