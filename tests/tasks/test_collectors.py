@@ -16,7 +16,7 @@ from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.stochastic import GaussianPolicy
 from dpi_cli.tasks import lockstep
-from dpi_cli.tasks.gymnasium.task import GymSimulator
+from dpi_cli.tasks.gymnasium.simulator import GymSimulator
 
 COUNTING = ("env=gym", "env.id=counting_env:Counting-v0", "algo=trpo_gae")
 

@@ -10,6 +10,7 @@ from support import settings_for
 from dpi_cli.algorithms.imitation.ilqr import solve_ilqr
 from dpi_cli.runs.evaluation import Evaluator
 from dpi_cli.tasks.builtin import helicopter
+from dpi_cli.tasks.jax_task import JaxTask
 
 RANDOM = np.random.default_rng(0)
 
@@ -117,3 +118,20 @@ def test_mujoco_resetting_itself_is_a_failed_step(tmp_path, monkeypatch):
     simulator.reset(0)
     assert simulator.step(np.zeros(3))[1] == 0
     assert not list(tmp_path.iterdir())
+
+
+def test_a_prediction_has_no_noise():
+    class Gusty(JaxTask):
+        def reset(self, parameters, key):
+            return jax.numpy.zeros(2)
+
+        def advance(self, parameters, state, action, key):
+            gust, drift = jax.random.split(key)
+            return (
+                state
+                + action
+                + jax.random.normal(gust, (2,))
+                + jax.random.uniform(jax.random.fold_in(drift, 1), minval=-3, maxval=3)
+            )
+
+    np.testing.assert_allclose(jax.jit(Gusty(None, {}).predict)(np.ones(2), np.ones(2)), 2, atol=1e-6)

@@ -14,6 +14,8 @@ class Plan(NamedTuple):
     """Whether they reset as episodes end and go on from batch to batch. Otherwise each runs one fresh episode."""
     true_state: bool = False
     """Whether `observations` are recorded without sensor noise, for a model, or as the policy saw them."""
+    masked: bool = True
+    """False leaves failed episodes as they were, with their non-finite numbers, to find out what went wrong."""
 
 
 class Rollouts(NamedTuple):

@@ -19,6 +19,7 @@ from dpi_cli.errors import UserError, unknown_name
 _PACKAGE = Path(__file__).parent.parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _refusal = contextvars.ContextVar[str | None]("refusal", default=None)
+_in_users_code = contextvars.ContextVar("in_users_code", default=False)
 _X64 = "jax_enable_x64"
 _chose_x64 = False
 
@@ -59,11 +60,16 @@ def require_trust(what: str) -> None:
 def own_precision() -> Iterator[None]:
     """Run a user's code with JAX's 64-bit mode as that code last set it. Outside, dpi goes on in float32."""
     global _chose_x64
+    if _in_users_code.get():
+        yield
+        return
+    token = _in_users_code.set(True)
     if _chose_x64:
         importlib.import_module("jax").config.update(_X64, True)
     try:
         yield
     finally:
+        _in_users_code.reset(token)
         if jax := sys.modules.get("jax"):
             _chose_x64 = jax.config.jax_enable_x64
             jax.config.update(_X64, False)

@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.task import Variant
-from dpi_cli.tasks.host_task import HostTask, Simulator
+from dpi_cli.tasks.host_task import HostTask, HostTaskWrapper, Simulator
 from dpi_cli.tasks.jax_task import JaxTask, Parameters
+from dpi_cli.tasks.wrapper import TaskWrapper
 
 MOST_DELAY = 100
 
@@ -20,32 +21,31 @@ DelayedState = tuple[Any, Float[Array, "queue action"], Bool[Array, ""]]
 def delayed(task: HostTask | JaxTask, steps: int) -> HostTask | JaxTask:
     if isinstance(task, HostTask):
         return _DelayedHostTask(task.spec, task, steps)
-    return _DelayedJaxTask(task.spec, task.nominal, task, np.array(steps, np.int32))
+    return _DelayedJaxTask(spec=task.spec, nominal=task.nominal, task=task, steps=np.array(steps, np.int32))
 
 
 class _DelayedSimulator:
     def __init__(self, simulator: Simulator, steps: int) -> None:
-        self._simulator, self._queue = simulator, collections.deque[np.ndarray](maxlen=steps + 1)
+        self.inner, self._queue = simulator, collections.deque[np.ndarray](maxlen=steps + 1)
 
     def reset(self, seed: int) -> Float[np.ndarray, " state"]:
         self._queue.clear()
-        return self._simulator.reset(seed)
+        return self.inner.reset(seed)
 
     def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
         self._queue.append(action)
-        return self._simulator.step(self._queue[0].copy())
+        return self.inner.step(self._queue[0].copy())
 
 
-class _DelayedHostTask(HostTask):
-    task: HostTask
+class _DelayedHostTask(HostTaskWrapper):
     steps: int
 
     def simulator(self, variant: Variant) -> Simulator:
         return _DelayedSimulator(self.task.simulator(variant), self.steps)
 
 
-class _DelayedJaxTask(JaxTask):
-    task: JaxTask
+class _DelayedJaxTask(TaskWrapper, JaxTask):
+    task: JaxTask  # pyright: ignore[reportIncompatibleVariableOverride]
     steps: Int[np.ndarray, ""]
     """An array, so that all delays share one compilation."""
 

@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.random import define_prng_impl
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.memory import require_room_for_batch
@@ -19,6 +20,16 @@ from dpi_cli.tasks.masking import mask_invalid
 
 Parameters = Mapping[str, Any]
 """Scalar physical parameters, by name."""
+
+_MEDIANS = define_prng_impl(
+    name="medians",
+    key_shape=(1,),
+    seed=lambda seed: jnp.zeros(1, jnp.uint32),
+    split=lambda key, shape: jnp.zeros((*shape, 1), jnp.uint32),
+    fold_in=lambda key, data: key,
+    random_bits=lambda key, width, shape: jnp.full(shape, 2 ** (width - 1), f"uint{width}"),
+)
+"""A random generator whose uniform draws are all 1/2, so its Gaussian draws are 0."""
 
 
 class JaxTask(Task):
@@ -50,8 +61,9 @@ class JaxTask(Task):
         return jnp.bool(False)
 
     def predict(self, observation: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, " state"]:
-        """The nominal system's next observation without noise. Only the reference controllers use it."""
-        return self.advance(self.nominal, observation, action, jax.random.key(0))
+        """The nominal system's next observation with every random draw at its median. Reference controllers use it."""
+        key = jax.random.key(0, impl=_MEDIANS)
+        return self.observe(self.advance(self.nominal, self.state_of(observation), action, key))
 
     def parameter_names(self) -> tuple[str, ...]:
         return tuple(sorted(self.nominal))
@@ -67,7 +79,9 @@ class JaxTask(Task):
         return ScanCollector(self, self.stacked_parameters(variants), len(variants), plan)
 
 
-class Lane(NamedTuple):
+class Episode(NamedTuple):
+    """Where one parallel environment stands."""
+
     state: Any
     time: Int[Array, ""]
     running: Bool[Array, ""]
@@ -80,12 +94,12 @@ class ScanCollector(eqx.Module):
     plan: Plan = eqx.field(static=True)
 
     @eqx.filter_jit
-    def start(self, key: PRNGKeyArray) -> Lane:
+    def start(self, key: PRNGKeyArray) -> Episode:
         keys = jax.random.split(key, (self.variants, self.plan.envs))
-        return jax.vmap(jax.vmap(self._fresh_lane, (None, 0)))(self.parameters, keys)
+        return jax.vmap(jax.vmap(self._fresh_episode, (None, 0)))(self.parameters, keys)
 
     @eqx.filter_jit
-    def collect(self, policy: Policy, cursor: Lane, key: PRNGKeyArray) -> tuple[Lane, Rollouts]:
+    def collect(self, policy: Policy, cursor: Episode, key: PRNGKeyArray) -> tuple[Episode, Rollouts]:
         start_key, noise_key, step_key = jax.random.split(key, 3)
         shape = (self.variants, self.plan.envs, self.plan.length)
 
@@ -94,43 +108,47 @@ class ScanCollector(eqx.Module):
             draws = jax.random.normal(jax.random.fold_in(key, 3), (*shape, self.task.spec.observation_size))
             sensor_errors = structure.sensor_noise * draws
 
-        def run(parameters: Parameters, lane: Lane, draws: tuple[Any, ...]) -> tuple[Lane, Rollouts]:
-            return jax.lax.scan(lambda lane, inputs: self._step(policy, parameters, lane, *inputs), lane, draws)
+        def run(parameters: Parameters, episode: Episode, draws: tuple[Any, ...]) -> tuple[Episode, Rollouts]:
+            return jax.lax.scan(
+                lambda episode, inputs: self._step(policy, parameters, episode, *inputs), episode, draws
+            )
 
-        lanes, raw = jax.vmap(jax.vmap(run, (None, 0, 0)))(
+        episodes, raw = jax.vmap(jax.vmap(run, (None, 0, 0)))(
             self.parameters,
             cursor if self.plan.streaming else self.start(start_key),
             (policy.draw_noise(noise_key, shape), sensor_errors, jax.random.split(step_key, (*shape, 2))),
         )
-        return lanes, mask_invalid(raw)
+        return episodes, mask_invalid(raw) if self.plan.masked else raw
 
     def failures(self) -> list[str]:
         return []
 
-    def _fresh_lane(self, parameters: Parameters, key: PRNGKeyArray) -> Lane:
-        return Lane(self.task.reset(parameters, key), jnp.int32(0), jnp.bool(True))
+    def _fresh_episode(self, parameters: Parameters, key: PRNGKeyArray) -> Episode:
+        return Episode(self.task.reset(parameters, key), jnp.int32(0), jnp.bool(True))
 
     def _step(
         self,
         policy: Policy,
         parameters: Parameters,
-        lane: Lane,
+        episode: Episode,
         noise: Float[Array, " noise"],
         sensor_error: Float[Array, " state"] | None,
         keys: PRNGKeyArray,
-    ) -> tuple[Lane, Rollouts]:
+    ) -> tuple[Episode, Rollouts]:
         task = self.task
-        observation = task.observe(lane.state)
+        observation = task.observe(episode.state)
         sensed = observation if sensor_error is None else observation + sensor_error
-        latent, action = map(jnp.asarray, policy.act(sensed, lane.time, noise))
-        reached = task.advance(parameters, lane.state, action, keys[0])
-        cost, next_observation = task.step_cost(lane.state, action, reached), task.observe(reached)
+        latent, action = map(jnp.asarray, policy.act(sensed, episode.time, noise))
+        reached = task.advance(parameters, episode.state, action, keys[0])
+        cost, next_observation = task.step_cost(episode.state, action, reached), task.observe(reached)
         terminated = task.has_terminated(reached)
-        truncated = ~terminated & (lane.time + 1 >= task.spec.horizon)
+        truncated = ~terminated & (episode.time + 1 >= task.spec.horizon)
         failed = ~(jnp.isfinite(cost) & jnp.isfinite(next_observation).all() & jnp.isfinite(observation).all())
-        after_end = self._fresh_lane(parameters, keys[1]) if self.plan.streaming else lane._replace(running=False)
-        next_lane = select(terminated | truncated | failed, after_end, Lane(reached, lane.time + 1, lane.running))
-        return next_lane, Rollouts(
+        after_end = self._fresh_episode(parameters, keys[1]) if self.plan.streaming else episode._replace(running=False)
+        following = select(
+            terminated | truncated | failed, after_end, Episode(reached, episode.time + 1, episode.running)
+        )
+        return following, Rollouts(
             observation if self.plan.true_state else sensed,
             latent,
             action,
@@ -138,7 +156,7 @@ class ScanCollector(eqx.Module):
             next_observation,
             terminated,
             truncated,
-            lane.running,
-            lane.running,
+            episode.running,
+            episode.running,
             failed,
         )

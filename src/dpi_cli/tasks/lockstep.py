@@ -27,24 +27,24 @@ class Lockstep:
         self._calls, self._pace = 0, {False: 0.0, True: 0.0}
         """Recent seconds for each simulator, by whether the work was shared."""
 
-    def map(self, step: Callable[[int], Result], lanes: Sequence[int]) -> list[Result]:
-        if self._helper is None or len(lanes) < 2:
-            return [step(lane) for lane in lanes]
+    def map(self, step: Callable[[int], Result], indices: Sequence[int]) -> list[Result]:
+        if self._helper is None or len(indices) < 2:
+            return [step(index) for index in indices]
         self._calls += 1
         shared = (self._pace[True] < self._pace[False]) != (self._calls % RETRY_PERIOD < RETRY_LENGTH)
         began = time.perf_counter()
-        results = _share(self._helper, step, lanes) if shared else [step(lane) for lane in lanes]
-        pace = (time.perf_counter() - began) / len(lanes)
+        results = _share(self._helper, step, indices) if shared else [step(index) for index in indices]
+        pace = (time.perf_counter() - began) / len(indices)
         self._pace[shared] += PACE_RATE * (pace - self._pace[shared])
         return results
 
 
-def _share(helper: ThreadPoolExecutor, step: Callable[[int], Result], lanes: Sequence[int]) -> list[Result]:
-    waiting, results = iter(lanes), {}
+def _share(helper: ThreadPoolExecutor, step: Callable[[int], Result], indices: Sequence[int]) -> list[Result]:
+    waiting, results = iter(indices), {}
 
     def work() -> None:
-        for lane in waiting:
-            results[lane] = step(lane)
+        for index in waiting:
+            results[index] = step(index)
 
     helping = helper.submit(contextvars.copy_context().run, work)  # the context holds NumPy's error state
     try:
@@ -52,4 +52,4 @@ def _share(helper: ThreadPoolExecutor, step: Callable[[int], Result], lanes: Seq
     finally:
         if not helping.cancel():
             helping.result()
-    return [results[lane] for lane in lanes]
+    return [results[index] for index in indices]

@@ -2,8 +2,10 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from dpi_cli.core.rollouts import Rollouts
+from dpi_cli.core.task import TaskSpec
 from dpi_cli.numerics.returns import discounted_sums
 
 
@@ -23,3 +25,24 @@ def mask_invalid(raw: Rollouts) -> Rollouts:
         return jnp.where(valid.reshape(valid.shape + (1,) * (values.ndim - 3)), values, jnp.zeros((), values.dtype))
 
     return jax.tree.map(zeroed, raw)._replace(valid=valid, stepped=raw.stepped, failed=first_failure)
+
+
+def first_non_finite(raw: Rollouts, spec: TaskSpec) -> str | None:
+    """What broke in the first failed episode of a batch that is not yet masked, with the remedy."""
+    broken = np.argwhere(np.asarray(raw.stepped) & (np.asarray(raw.failed) | ~np.isfinite(raw.costs)))
+    if not len(broken):
+        return None
+    variant, env, time = place = tuple(broken[0])
+    ends = np.flatnonzero((np.asarray(raw.terminated) | np.asarray(raw.truncated))[variant, env, :time])
+    after = f"at step {time - ends[-1] if len(ends) else time + 1}"
+    for observation, when in ((raw.observations[place], "at the reset"), (raw.next_observations[place], after)):
+        for entry in np.flatnonzero(~np.isfinite(observation)):
+            name = spec.observation_names[entry]
+            return f"Observation {name} is {_named(observation[entry])} {when}. Mend the environment there."
+    if not np.isfinite(cost := raw.costs[place]):
+        return f"The {'reward' if spec.has_reward else 'cost'} is {_named(cost)} {after}. Check its formula."
+    return f"The observation grew beyond the range of float32 {after}. Shorten the environment's time step."
+
+
+def _named(value: jax.Array) -> str:
+    return "NaN" if np.isnan(value) else "infinite"

@@ -1,162 +1,127 @@
-"""Trying an environment under random actions, to find what would spoil training."""
+"""Trying any task under random actions, through its collector, to find what would spoil training."""
 
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from dpi_cli.core.task import Task, TaskSpec
+from dpi_cli.core.policy import Policy
+from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.core.task import Collector, Task, Variant
 from dpi_cli.errors import UserError
-from dpi_cli.tasks.host_task import HostTask, Simulator
-from dpi_cli.tasks.jax_task import JaxTask
+from dpi_cli.numerics.arrays import AnyArray, host_copy
+from dpi_cli.tasks.masking import first_non_finite
 
 EPISODES = 3
 MOST_STEPS = 1000
+TRIAL_FACTOR = 0.5
 
-Actions = Float[np.ndarray, "time action"]
+
+def spread_over_limits(
+    shares: Float[AnyArray, "*batch action"],
+    low: Float[AnyArray, " action"],
+    high: Float[AnyArray, " action"],
+    choices: int | None,
+) -> Float[Any, "*batch action"]:
+    """From uniform draws in [0, 1) to actions. An entry with an infinite limit stays within 1 of rest."""
+    arrays: Any = shares.__array_namespace__()
+    if choices:
+        return low + arrays.floor(shares * choices)
+    rest, is_bounded = arrays.clip(0.0, low, high), arrays.isfinite(high - low)
+    low, high = (
+        arrays.where(is_bounded, limit, arrays.clip(rest + side, low, high)) for limit, side in ((low, -1), (high, 1))
+    )
+    return low + shares * (high - low)
 
 
-class Trace(NamedTuple):
-    """One episode, with its non-finite numbers left in."""
+class UniformPolicy(Policy):
+    low: Float[AnyArray, " action"]
+    high: Float[AnyArray, " action"]
+    choices: int | None = eqx.field(static=True)
 
-    observations: Float[np.ndarray, "time+1 state"]
-    costs: Float[np.ndarray, " time"]
+    def draw_noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape action"]:
+        return spread_over_limits(jax.random.uniform(key, (*shape, len(self.low))), self.low, self.high, self.choices)
+
+    def act(
+        self,
+        observation: Float[AnyArray, "*batch state"],
+        time: Int[AnyArray, " *batch"],
+        noise: Float[AnyArray, "*batch action"],
+    ) -> tuple[Float[AnyArray, "*batch action"], Float[AnyArray, "*batch action"]]:
+        return noise, noise
 
 
 class Findings(NamedTuple):
     observations: Float[np.ndarray, "step state"]
+    """In the environment's own units, with any origin added back."""
     costs: Float[np.ndarray, " step"]
     steps_per_second: float
     faults: list[str]
     notes: list[str]
 
 
-def probe(task: Task) -> Findings | None:
-    """None for a task that is neither simulated on the host nor written in JAX."""
-    if not isinstance(task, HostTask | JaxTask):
-        return None
-    spec, generator = task.spec, np.random.default_rng(0)
-    run = _on_host(task) if isinstance(task, HostTask) else _in_jax(task)
-    plans = [_random_actions(spec, generator) for _ in range(EPISODES)]
-    first = run(0, plans[0])
-    if first.observations.shape[1:] != (spec.observation_size,):
+def probe(task: Task) -> Findings:
+    spec, collector = task.spec, _collector(task, {})
+    first = _random_episodes(task, collector)
+    if first.observations.shape[3:] != (spec.observation_size,):
         raise UserError(
-            f"The observation has shape {first.observations.shape[1:]}, and {spec.observation_size} names. "
+            f"The observation has shape {first.observations.shape[3:]}, and {spec.observation_size} names. "
             "Make it a vector with a name for each entry."
         )
+    failures = collector.failures() or [first_non_finite(first, spec)]
     began = time.perf_counter()
-    traces = [run(seed, plan) for seed, plan in enumerate(plans)]
-    rate = sum(len(trace.costs) for trace in traces) / (time.perf_counter() - began)
-    if spec.cost is not None and isinstance(task, HostTask):
-        known = jax.jit(jax.vmap(spec.cost.__call__))
-        traces = [
-            trace._replace(
-                costs=np.where(np.isnan(trace.costs), np.nan, known(trace.observations[1:], plan[: len(trace.costs)]))
-            )
-            for trace, plan in zip(traces, plans, strict=True)
-        ]
+    again = _random_episodes(task, collector)
+    rate = again.stepped.sum() / (time.perf_counter() - began)
+    faults = [fault for fault in (*task.faults(), _unrepeatable(first, again), *failures) if fault]
 
-    # A task written in JAX sets its limits by hand, so an infinite one is meant.
-    faults = [*(_missing_limits(spec) if isinstance(task, HostTask) else ()), *_unrepeatable(first, traces[0])]
-    faults += [fault for trace in traces if (fault := _first_non_finite(spec, trace))][:1]
-    observations, costs = (np.concatenate(parts) for parts in zip(*traces, strict=True))
-    notes = []
-    if all(np.array_equal(trace.observations[0], first.observations[0]) for trace in traces):
+    starts, costs, notes = first.observations[0, :, 0], first.costs[first.stepped], []
+    if (starts == starts[0]).all():
         notes.append("Every episode starts in the same state, so a policy may work only from there.")
-    if np.ptp(costs) == 0 and len(costs) == EPISODES * len(plans[0]) and (spec.cost is not None or spec.has_reward):
+    if first.stepped.all() and np.ptp(costs) == 0 and (spec.cost is not None or spec.has_reward):
         notes.append("The cost never changed under random actions, so there may be nothing to learn from.")
-    return Findings(observations, costs, rate, faults, notes)
+    observations = np.vstack([starts, first.next_observations[first.stepped]]) + np.array(
+        spec.observation_origin or 0.0
+    )
+    return Findings(observations, np.asarray(costs), float(rate), faults, notes)
 
 
-def _random_actions(spec: TaskSpec, generator: np.random.Generator) -> Actions:
-    shape = (min(spec.horizon, MOST_STEPS), spec.action_size)
-    if spec.choices:
-        return np.asarray(spec.action_low + generator.integers(spec.choices, size=shape), np.float32)
-    bounded = np.isfinite(spec.action_high) & np.isfinite(spec.action_low)
-    low, high = np.where(bounded, spec.action_low, -1), np.where(bounded, spec.action_high, 1)
-    return generator.uniform(low, high, shape).clip(spec.action_low, spec.action_high).astype(np.float32)
+def inert_parameters(task: Task) -> tuple[str, ...]:
+    """The parameters that change nothing in episodes of random actions, such as friction where nothing touches."""
+
+    def observations(variant: Variant) -> Array:
+        episodes = _random_episodes(task, _collector(task, variant))
+        return episodes.next_observations[episodes.stepped]
+
+    nominal = observations({})
+    return tuple(
+        name
+        for name in task.parameter_names()
+        if np.array_equal(observations({name: TRIAL_FACTOR}), nominal, equal_nan=True)
+    )
 
 
-def _on_host(task: HostTask) -> Callable[[int, Actions], Trace]:
-    simulator: Simulator = task.simulator({})
-
-    def run(seed: int, actions: Actions) -> Trace:
-        observations, costs = [np.array(simulator.reset(seed), np.float32)], []
-        for action in actions:
-            observation, cost, terminated, truncated = simulator.step(action.copy())
-            observations.append(np.array(observation, np.float32))
-            costs.append(cost)
-            if terminated or truncated or np.isnan(cost + observations[-1].sum()):
-                break
-        return Trace(np.array(observations), np.array(costs))
-
-    return run
+def _collector(task: Task, variant: Variant) -> Collector:
+    return task.collector(Plan(EPISODES, min(task.spec.horizon, MOST_STEPS), true_state=True, masked=False), [variant])
 
 
-def _in_jax(task: JaxTask) -> Callable[[int, Actions], Trace]:
-    @jax.jit
-    def whole_episode(seed: int, actions: Actions) -> tuple[jax.Array, ...]:
-        def step(state: object, inputs: tuple[jax.Array, jax.Array]) -> tuple[object, tuple[jax.Array, ...]]:
-            reached = task.advance(task.nominal, state, *inputs)
-            return reached, (
-                task.observe(reached),
-                task.step_cost(state, inputs[0], reached),
-                task.has_terminated(reached),
-            )
-
-        keys = jax.random.split(jax.random.key(seed), len(actions) + 1)
-        start = task.reset(task.nominal, keys[0])
-        return task.observe(start), *jax.lax.scan(step, start, (jax.numpy.asarray(actions), keys[1:]))[1]
-
-    def run(seed: int, actions: Actions) -> Trace:
-        start, reached, costs, terminated = jax.device_get(whole_episode(seed, actions))
-        length = terminated.argmax() + 1 if terminated.any() else len(actions)
-        return Trace(np.vstack([start, reached[:length]]), costs[:length])
-
-    return run
+def _random_episodes(task: Task, collector: Collector) -> Rollouts:
+    spec, key = task.spec, jax.random.key(0)
+    policy = UniformPolicy(spec.action_low, spec.action_high, spec.choices)
+    return host_copy(collector.collect(policy, collector.start(key), key)[1])
 
 
-def _missing_limits(spec: TaskSpec) -> list[str]:
-    # Unbounded boxes are often written with the largest float32.
-    unbounded = np.flatnonzero(~(np.maximum(np.abs(spec.action_low), np.abs(spec.action_high)) < 1e30))
-    if not len(unbounded):
-        return []
-    return [
-        f"Action {', '.join(map(str, unbounded))} has no control range. "
-        "Give the action space finite limits: they set the scale of exploration and the limits of the controller."
-    ]
-
-
-def _unrepeatable(first: Trace, second: Trace) -> list[str]:
-    if not np.array_equal(first.observations[0], second.observations[0], equal_nan=True):
-        return [
-            "Two resets with the same seed gave different observations, so runs cannot be repeated or continued. "
+def _unrepeatable(first: Rollouts, again: Rollouts) -> str | None:
+    if not np.array_equal(first.observations[:, :, 0], again.observations[:, :, 0], equal_nan=True):
+        return (
+            "Two resets with the same seed gave different observations, so runs cannot be repeated exactly. "
             "Call super().reset(seed=seed) in reset, and draw from self.np_random."
-        ]
-    if not np.array_equal(first.observations, second.observations, equal_nan=True):
-        return [
-            "The same seed and actions gave two different episodes, so runs cannot be repeated or continued. "
+        )
+    if not np.array_equal(first.next_observations, again.next_observations, equal_nan=True):
+        return (
+            "The same seed and actions gave two different episodes, so runs cannot be repeated exactly. "
             "Draw all noise from self.np_random, and let reset clear all state."
-        ]
-    return []
-
-
-def _first_non_finite(spec: TaskSpec, trace: Trace) -> str | None:
-    for step, (observation, cost) in enumerate(zip(trace.observations, [0.0, *trace.costs], strict=True)):
-        when = f"after {step} random actions" if step else "at the reset"
-        for entry in np.flatnonzero(~np.isfinite(observation)):
-            name = spec.observation_names[entry]
-            return f"Observation {name} is {_named(observation[entry])} {when}. Mend the environment there."
-        if not np.isfinite(cost):
-            return (
-                f"The {'reward' if spec.has_reward else 'cost'} is {_named(cost)} {when}, or the simulation blew up. "
-                "Check its formula; in MuJoCo, shorten the timestep or weaken the actuators."
-            )
+        )
     return None
-
-
-def _named(value: float) -> str:
-    return "NaN" if np.isnan(value) else "infinite"

@@ -8,6 +8,7 @@ It takes the settings of 'dpi train', and runs a few episodes of random actions.
 
 import argparse
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from dpi_cli.cli.catalogue import config_directories
@@ -44,61 +45,52 @@ def run(arguments: argparse.Namespace) -> int:
 
     from dpi_cli.tasks.probe import probe
 
-    task = environment.for_seed(whole.seed if whole else 0).build()
-    if whole:
-        whole.algo.build(task.spec)
-    findings = probe(task)
-    print(environment.label(), *_describe(task, findings), sep="\n")
-    notes += findings.notes if findings else []
-    for note in notes:
-        print(f"Note: {note}")
-    faults = findings.faults if findings else []
-    for fault in faults:
+    with environment.for_seed(whole.seed if whole else 0).build() as task:
+        if whole:
+            whole.algo.build(task.spec)
+        findings = probe(task)
+        print(environment.label(), *_layout(task, findings), "", *_facts(task, findings), "", sep="\n")
+        for note in (*task.findings(), *notes, *findings.notes):
+            print(f"Note: {note}")
+    for fault in findings.faults:
         print(f"dpi: {fault}", file=sys.stderr)
-    if not faults:
+    if not findings.faults:
         print("No faults found.")
-    return int(bool(faults))
+    return int(bool(findings.faults))
 
 
-def _describe(task: "Task", findings: "Findings | None") -> list[str]:
-    from dpi_cli.tasks.mujoco.task import MjcfTask, control_names
-
-    spec, period = task.spec, task.spec.control_period
-    actions = control_names(task.model) if isinstance(task, MjcfTask) else [""] * spec.action_size
+def _layout(task: "Task", findings: "Findings") -> list[str]:
+    spec = task.spec
+    actions = spec.action_names or [""] * spec.action_size
     width = max(map(len, [*spec.observation_names, *actions]))
-    lines = [
-        f"\nObservation: {spec.observation_size} wide"
-        + (", with these ranges under random actions" if findings else "")
-    ]
-    for index, name in enumerate(spec.observation_names):
-        seen = findings.observations[:, index] if findings else None
-        span = "" if seen is None else f"{seen.min():>10.3g} to {seen.max():.3g}"
-        lines.append(f"{index:>5}  {name:<{width}}{span}")
-    lines.append(
+
+    def table(names: Iterable[str], lows: Iterable[float], highs: Iterable[float], digits: int = 3) -> list[str]:
+        rows = enumerate(zip(names, lows, highs, strict=True))
+        return [
+            f"{index:>5}  {name:<{width}} {low:>9.{digits}g} to {high:.{digits}g}" for index, (name, low, high) in rows
+        ]
+
+    seen = findings.observations
+    return [
+        f"\nObservation: {spec.observation_size} wide, with these ranges under random actions",
+        *table(spec.observation_names, seen.min(0), seen.max(0), 9 if spec.observation_origin else 3),
         f"\nAction: one of {spec.choices} choices"
         if spec.choices
-        else f"\nAction: {spec.action_size} wide, with these limits"
-    )
-    for index, (name, low, high) in enumerate(zip(actions, spec.action_low, spec.action_high, strict=True)):
-        lines.append(f"{index:>5}  {name:<{width}}{low:>10.3g} to {high:.3g}")
+        else f"\nAction: {spec.action_size} wide, with these limits",
+        *table(actions, spec.action_low.tolist(), spec.action_high.tolist()),
+    ]
 
-    facts = {"Control period": f"{period:g} s" if period else "unknown"}
-    facts["Episode"] = f"{spec.horizon:,} steps" + (f", {spec.horizon * period:g} s" if period else "")
-    if isinstance(task, MjcfTask):
-        facts["Control period"] += f", {task.substeps} timesteps of {task.model.opt.timestep:g} s"
-        start, keyframes = task.settings.keyframe, ", ".join(task.keyframes()) or "none"
-        facts["Start"] = f"keyframe {start}" if start else f"the model's own pose (keyframes: {keyframes})"
-        others = dict.fromkeys(".".join(quantity.name.split(".")[:2]) for quantity in task.layout.offered)
-        facts["Other names"] = ", ".join(others) or "none"
-    facts["Cost"] = (
-        "known"
-        if spec.cost is not None
-        else "the negated reward, of unknown form"
-        if spec.has_reward
-        else "of unknown form"
-    )
-    if findings:
-        if spec.cost is not None or spec.has_reward:
-            facts["Cost"] += f"; {findings.costs.mean():.4g} a step under random actions"
-        facts["Speed"] = f"{findings.steps_per_second:,.0f} steps a second, in one environment"
-    return [*lines, "", *(f"{name + ':':<16}{text}" for name, text in facts.items()), ""]
+
+def _facts(task: "Task", findings: "Findings") -> list[str]:
+    spec, period = task.spec, task.spec.control_period
+    cost = "of unknown form"
+    if spec.cost is not None or spec.has_reward:
+        form = "known" if spec.cost is not None else "the negated reward, of unknown form"
+        cost = f"{form}; {findings.costs.mean():.4g} a step under random actions"
+    facts = {
+        "Control period": f"{period:g} s" if period else "unknown",
+        "Episode": f"{spec.horizon:,} steps" + (f", {spec.horizon * period:g} s" if period else ""),
+        "Cost": cost,
+        "Speed": f"{findings.steps_per_second:,.0f} steps a second",
+    }
+    return [f"{name + ':':<15} {text}" for name, text in (facts | task.describe()).items()]

@@ -1,5 +1,7 @@
 """The frictionless cart and pole, with a continuous force."""
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +42,9 @@ class Cartpole(JaxTask):
         velocity += PERIOD * (push - pole_share * half_length * rate_change * cosine)
         rate += PERIOD * rate_change
         return jnp.stack([position + PERIOD * velocity, velocity, angle + PERIOD * rate, rate])
+
+    def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
+        return {"largest_angle": "lower"}
 
     def readouts(self, observations: Float[np.ndarray, "step state"]) -> dict[str, float]:
         return {"largest_angle": np.abs(observations[:, NAMES.index("angle")]).max()}

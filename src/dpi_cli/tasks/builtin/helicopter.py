@@ -1,7 +1,7 @@
 """The Abbeel-Coates helicopter model, hovering or flying a nose-in funnel. Axes are north, east, down."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -102,6 +102,9 @@ class Helicopter(JaxTask):
             multiply(to_target, motion.attitude)[1:],  # both quaternions move continuously, so the sign never jumps
         ]
         return jnp.concatenate([state.controls - TRIM_CONTROLS, state.last_change, *errors])
+
+    def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
+        return {"position_error": "lower"}
 
     def readouts(self, observations: Float[np.ndarray, "step state"]) -> dict[str, float]:
         first = NAMES.index("position_x")

@@ -1,6 +1,6 @@
 """Gymnasium's swimmer, hopper and cheetah under a known quadratic cost, with a fixed horizon and no termination."""
 
-from typing import Any
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import mujoco
@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from dpi_cli.core.task import TaskSpec, Variant
 from dpi_cli.tasks.builtin.settings import LocomotionSettings
-from dpi_cli.tasks.gymnasium.task import make_environment
+from dpi_cli.tasks.gymnasium.making import make_environment
 from dpi_cli.tasks.host_task import Failure, HostTask
 from dpi_cli.tasks.known_cost import known_cost
 from dpi_cli.tasks.mujoco import physics as mujoco_physics
@@ -78,6 +78,9 @@ class Locomotion(HostTask):
 
     def parameter_names(self) -> tuple[str, ...]:
         return mujoco_physics.PARAMETER_NAMES
+
+    def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
+        return {"speed": "higher", "lowest_height": "higher", "largest_pitch": "lower"}
 
     def readouts(self, observations: Float[np.ndarray, "step state"]) -> dict[str, float]:
         if self.settings.body == "Swimmer-v5":

@@ -1,6 +1,5 @@
 """Settings of `env=gym`."""
 
-import pkgutil
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -29,11 +28,12 @@ class GymSettings(CostedSettings, frozen=True, kw_only=True):
         tuple[str | WrapperSettings, ...],
         about("Innermost first. Each is a name in `gymnasium.wrappers`, `module:name`, or `{name: ..., kwargs: ...}`."),
     ] = ()
-    horizon: Annotated[Horizon | None, about("Time limit. Unset: the environment's own, or 1000 if it has none.")] = (
-        None
-    )
+    horizon: Annotated[
+        Horizon | None, about("Time limit, in steps before any wrapper repeats them. Unset: its own, or else 1000.")
+    ] = None
     control_period: Annotated[
-        Positive | None, about("Seconds a step, for videos and exports. Unset: the environment's `dt`, if any.")
+        Positive | None,
+        about("Seconds a step, for videos and exports. Unset: measured, if it has a `dt` or runs on MuJoCo."),
     ] = None
 
     terminate: Annotated[
@@ -59,14 +59,24 @@ class GymSettings(CostedSettings, frozen=True, kw_only=True):
         for module in modules:
             user_code.import_module(module, "env.id" if self.id.startswith(f"{module}:") else "env.wrappers")
         if ":" in self.id:
-            modules += pkgutil.resolve_name("dpi_cli.tasks.gymnasium.registry:defining_modules")(
-                self.id.rpartition(":")[2]
-            )
+            modules.append(_defining_module(self.id.rpartition(":")[2]))
         model = self._model_file()
         return super().input_files() | user_code.sources(modules) | (model_files(model) if model else {})
 
     def default_algorithm(self) -> str:
-        return "trpo_gae" if self.build().spec.choices else super().default_algorithm()
+        from dpi_cli.tasks.gymnasium.making import has_discrete_actions  # Gymnasium is slow to import
+
+        return "trpo_gae" if has_discrete_actions(self) else super().default_algorithm()
 
     def label(self) -> str:
         return self.id
+
+
+def _defining_module(name: str) -> str:
+    """The module that holds a registered environment's class, which need not be the one that registers it."""
+    import gymnasium
+
+    entry_point = getattr(gymnasium.registry.get(name), "entry_point", None)
+    if isinstance(entry_point, str):
+        return user_code.import_module(entry_point.partition(":")[0], "env.id").__name__
+    return getattr(entry_point, "__module__", "")

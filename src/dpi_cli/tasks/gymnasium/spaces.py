@@ -11,6 +11,8 @@ from dpi_cli.errors import UserError
 
 MOST_OBSERVATIONS = 2000
 """The models and experts hold matrices that are square in the observation's size."""
+NO_LIMIT = 1e9
+"""A limit this large stands for infinity, as the largest float or integer often does."""
 
 
 def observation_names(space: spaces.Space) -> tuple[str, ...]:
@@ -54,7 +56,14 @@ def action_limits(space: spaces.Space) -> tuple[Float[np.ndarray, " action"], Fl
     if isinstance(space, spaces.Discrete):
         return np.array([space.start], np.float32), np.array([space.start + space.n - 1], np.float32), int(space.n)
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        return space.low.astype(np.float32).ravel(), space.high.astype(np.float32).ravel(), None
+        low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+        if len(stuck := np.flatnonzero((low == high) & ((low == 0) | (low == high).all()))):
+            raise UserError(
+                f"Action {', '.join(map(str, stuck))} cannot move: both its limits are {low[stuck[0]]:g}. Give the "
+                'action space a range. In a MuJoCo model, give each actuator a ctrlrange="LOW HIGH".'
+            )
+        low, high = np.where(low > -NO_LIMIT, low, -np.inf), np.where(high < NO_LIMIT, high, np.inf)
+        return low.astype(np.float32), high.astype(np.float32), None
     raise UserError(
         f"The action space {space} is not supported. "
         "Add a gymnasium.ActionWrapper to env.wrappers that takes a Box of floats or a Discrete."

@@ -1,177 +1,161 @@
-"""Any Gymnasium environment, untouched."""
+"""Any Gymnasium environment, as it was measured to be."""
 
-import math
+import functools
 import os
-import warnings
 import weakref
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
-import gymnasium
-import mujoco
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool
 
-from dpi_cli.core.task import TaskSpec, Variant
+from dpi_cli.core.rollouts import Rollouts
+from dpi_cli.core.task import Collector, TaskSpec, Variant
 from dpi_cli.errors import UserError
-from dpi_cli.settings import user_code
-from dpi_cli.tasks.gymnasium import spaces as gym_spaces
-from dpi_cli.tasks.gymnasium.settings import GymSettings, WrapperSettings
-from dpi_cli.tasks.host_task import HostTask
-from dpi_cli.tasks.known_cost import known_cost
-from dpi_cli.tasks.mujoco import physics as mujoco_physics
-
-FALLBACK_HORIZON = 1000
-
-
-def make_environment(name: str, /, **keywords: Any) -> gymnasium.Env:
-    module, _, registered = name.rpartition(":")
-    if module:
-        user_code.import_module(module, "env.id")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*settotalmass")
-            return gymnasium.make(registered, **{"disable_env_checker": True, **keywords})
-    except Exception as error:
-        # Gymnasium raises a TypeError of the constructor again, with the user's line only in the first one.
-        first = error.__context__ if isinstance(error, TypeError) and error.__context__ else error
-        if user_code.users_frame(first):
-            raise UserError(f"Cannot make '{name}': {user_code.describe_fault(first)}") from error
-        cause = str(first).strip().partition("\n")[0].rstrip(".")
-        raise UserError(
-            f"Cannot make '{name}': {cause}{'' if cause.endswith('?') else '.'} Check env.id and env.kwargs."
-        ) from error
-
-
-def _wrap(environment: gymnasium.Env, settings: str | WrapperSettings) -> gymnasium.Env:
-    name, keywords = (settings, {}) if isinstance(settings, str) else (settings.name, settings.kwargs)
-    wrapper = user_code.load(name if ":" in name else f"gymnasium.wrappers:{name}", "env.wrappers")
-    try:
-        wrapped = wrapper(environment, **keywords)
-    except Exception as error:
-        raise UserError(f"Cannot apply the wrapper {name}: {user_code.describe_fault(error)}") from error
-    if not isinstance(wrapped, gymnasium.Env):
-        raise UserError(f"The wrapper {name} gave {type(wrapped).__name__}. It must give a Gymnasium environment.")
-    if isinstance(wrapped, gymnasium.wrappers.NormalizeObservation | gymnasium.wrappers.NormalizeReward):
-        raise UserError(f"{name} keeps statistics that would not be saved with the policy. Drop it: dpi normalises.")
-    return wrapped
-
-
-def _make(settings: GymSettings, **keywords: Any) -> gymnasium.Env:
-    limit = {"max_episode_steps": settings.horizon} if settings.horizon else {}
-    environment = make_environment(settings.id, **settings.kwargs | limit | keywords)
-    for wrapper in settings.wrappers:
-        environment = _wrap(environment, wrapper)
-    return environment
-
-
-class GymSimulator:
-    """`model` and `data` are None unless the environment runs on MuJoCo."""
-
-    def __init__(self, environment: gymnasium.Env, variant: Variant, terminates: bool = True) -> None:
-        self.environment, self._terminates = environment, terminates
-        self._flatten = gym_spaces.observation_reader(environment.observation_space)
-        self._native = gym_spaces.action_writer(environment.action_space)
-        self.own_return, self._has_terminated = 0.0, False
-        core: Any = environment.unwrapped
-        is_mujoco = isinstance(getattr(core, "model", None), mujoco.MjModel) and hasattr(core, "data")
-        self.model, self.data = (core.model, core.data) if is_mujoco else (None, None)
-        if is_mujoco:
-            mujoco_physics.apply_variant(self.model, variant)
-        self._blew_up = mujoco_physics.BlowUpDetector(self.data) if is_mujoco else lambda: False
-
-    def reset(self, seed: int) -> Float[np.ndarray, " state"]:
-        self.own_return, self._has_terminated = 0.0, False
-        try:
-            result = self.environment.reset(seed=seed)
-            if not (isinstance(result, tuple) and len(result) == 2):
-                raise UserError("The environment's reset must return (observation, info), as Gymnasium's do.")
-            return self._flatten(result[0])
-        except Exception as error:
-            raise _fault("reset", error) from error
-
-    def step(self, action: Float[np.ndarray, " action"]) -> tuple[Float[np.ndarray, " state"], float, bool, bool]:
-        try:
-            observation, reward, terminated, truncated, _ = self.environment.step(self._native(action))
-            cost = math.nan if self._blew_up() else -float(reward.item() if isinstance(reward, np.ndarray) else reward)
-            if not self._has_terminated:
-                self.own_return, self._has_terminated = self.own_return - cost, terminated
-            return self._flatten(observation), cost, self._terminates and bool(terminated), bool(truncated)
-        except Exception as error:
-            raise _fault("step", error) from error
-
-    def picture(self) -> UInt8[np.ndarray, "height width 3"]:
-        try:
-            return np.asarray(self.environment.render(), np.uint8)[:, :, :3]
-        except gymnasium.error.DependencyNotInstalled as error:
-            raise UserError(f"This environment cannot draw itself: {error}.") from None
-        except Exception as error:
-            raise _fault("render", error) from error
-
-
-def _fault(method: str, error: Exception) -> UserError:
-    if isinstance(error, UserError):
-        return UserError(str(error))
-    if method == "step" and not user_code.users_frame(error) and "unpack" in str(error):
-        return UserError("The environment's step must return (observation, reward, terminated, truncated, info).")
-    return UserError(f"The environment's {method} raised {user_code.describe_fault(error)}")
-
-
-def _is_stock_mujoco(environment: gymnasium.Env) -> bool:
-    """Only then is it known that its copies share nothing, and that a step opens no window."""
-    spec = environment.spec
-    plain = spec is not None and not spec.additional_wrappers and environment.render_mode is None
-    return plain and str(spec and spec.entry_point).startswith("gymnasium.envs.mujoco.")
+from dpi_cli.tasks.gymnasium.instance import Instance
+from dpi_cli.tasks.gymnasium.making import make_wrapped
+from dpi_cli.tasks.gymnasium.measurement import Measurements, measure
+from dpi_cli.tasks.gymnasium.origin import cost_from_origin
+from dpi_cli.tasks.gymnasium.settings import GymSettings
+from dpi_cli.tasks.gymnasium.simulator import SUCCESS, EpisodeRecord, GymSimulator, info_metrics
+from dpi_cli.tasks.host_task import HostTask, Turns, innermost
+from dpi_cli.tasks.mujoco import physics
 
 
 class GymTask(HostTask):
     settings: GymSettings
-    is_mujoco: bool
-    is_stock_mujoco: bool
-    closers: list[weakref.finalize]
+    measured: Measurements
+    instances: weakref.WeakSet[Instance]
+    """Those that a simulator still uses. The others have closed themselves."""
+    shared: Turns | None
 
-    def __init__(self, settings: GymSettings) -> None:
-        self.settings, self.closers = settings, []
-        with _make(settings) as environment:
-            low, high, choices = gym_spaces.action_limits(environment.action_space)
-            names = gym_spaces.observation_names(environment.observation_space)
-            period = getattr(environment.unwrapped, "dt", None)
-            self.is_mujoco = GymSimulator(environment, {}).model is not None
-            self.is_stock_mujoco = _is_stock_mujoco(environment)
-            self.spec = TaskSpec(
-                observation_names=names,
-                action_low=low,
-                action_high=high,
-                horizon=(environment.spec and environment.spec.max_episode_steps) or FALLBACK_HORIZON,
-                control_period=settings.control_period or (float(period) if isinstance(period, int | float) else None),
-                cost=known_cost(settings, names, len(low)),
-                choices=choices,
-                has_reward=settings.cost is None,
-            )
+    def __init__(self, settings: GymSettings, origin: Sequence[float] | None = None) -> None:
+        """A stored policy's `origin` replaces the measured one, and an empty one says that it had none."""
+        self.settings, self.instances = settings, weakref.WeakSet()
+        self.measured = measured = measure(functools.partial(make_wrapped, settings), settings.horizon is not None)
+        self.shared = Turns() if measured.one_at_a_time else None
+        names, timing = measured.observation_names, measured.timing
+        origin = measured.origin if origin is None or len(origin) not in (0, len(names)) else tuple(origin) or None
+        self.spec = TaskSpec(
+            observation_names=names,
+            action_low=measured.action_low,
+            action_high=measured.action_high,
+            horizon=timing.horizon,
+            control_period=settings.control_period or timing.period,
+            cost=cost_from_origin(settings, names, len(measured.action_low), origin),
+            choices=measured.choices,
+            has_reward=settings.cost is None,
+            observation_origin=origin,
+            action_repeat=max(int(timing.repeats), 1) if timing.repeats.is_integer() else 1,
+        )
 
     def simulator(self, variant: Variant) -> GymSimulator:
-        simulator = GymSimulator(_make(self.settings), variant, self.settings.terminates())
-        self.closers.append(weakref.finalize(simulator, simulator.environment.close))
-        return simulator
-
-    def close(self) -> None:
-        while self.closers:
-            self.closers.pop()()
+        instance = next(iter(self.instances), None) if self.shared else None
+        return self._simulator(instance or self._open(variant), variant)
 
     def self_drawing_simulator(self) -> GymSimulator:
-        with _make(self.settings) as environment:
-            if "rgb_array" not in environment.metadata.get("render_modes", ()):
-                raise UserError(f"{self.settings.id} cannot draw itself. Give it the render mode 'rgb_array'.")
+        if "rgb_array" not in self.measured.render_modes:
+            raise UserError(f"{self.settings.id} cannot draw itself. Give it the render mode 'rgb_array'.")
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-        return GymSimulator(_make(self.settings, render_mode="rgb_array"), {})
+        if self.shared:
+            self.close()
+            self.instances.clear()
+        return self._simulator(self._open({}, render_mode="rgb_array"), {})
 
-    def simulator_readouts(self, collector: Any) -> dict[str, float]:
-        """Under a known cost, the environment's own return is still the figure that people compare."""
-        returns = [simulator.own_return for simulator in collector.simulators if math.isfinite(simulator.own_return)]
-        return {"own_return": float(np.mean(returns))} if returns and self.spec.cost is not None else {}
+    def _open(self, variant: Variant, **keywords: Any) -> Instance:
+        try:
+            instance = Instance(functools.partial(make_wrapped, self.settings, **keywords), variant)
+        except UserError as error:
+            if not (count := sum(other.is_open() for other in self.instances)):
+                raise
+            self.close()
+            raise UserError(
+                f"{error}\n{count} were open already: dpi opens one for each evaluation episode and each parallel "
+                "environment. Lower eval.episodes, and the algorithm's lanes or episodes."
+            ) from error
+        self.instances.add(instance)
+        return instance
+
+    def _simulator(self, instance: Instance, variant: Variant) -> GymSimulator:
+        return GymSimulator(
+            instance,
+            variant,
+            is_shared=self.shared is not None,
+            terminates=self.settings.terminates(),
+            origin=self.spec.observation_origin,
+            truncates_at=self.spec.horizon if self.measured.timing.truncates_itself else None,
+        )
+
+    def close(self) -> None:
+        for instance in list(self.instances):
+            instance.close()
+        if self.shared:
+            self.shared.holder = None
+
+    def turns(self) -> Turns | None:
+        return self.shared
 
     def is_thread_safe(self) -> bool:
-        return self.is_stock_mujoco
+        return self.measured.is_stock_mujoco
+
+    def is_deterministic(self) -> bool:
+        return self.measured.is_deterministic
 
     def parameter_names(self) -> tuple[str, ...]:
-        return mujoco_physics.PARAMETER_NAMES if self.is_mujoco else ()
+        return physics.PARAMETER_NAMES if self.measured.is_mujoco else ()
+
+    def findings(self) -> list[str]:
+        spec, timing, lines = self.spec, self.measured.timing, []
+        if timing.repeats != 1:
+            period = f"the control period is {spec.control_period:g} s and " if spec.control_period else ""
+            lines.append(
+                f"A step takes {timing.repeats:.3g} of the environment's own, "
+                f"so {period}an episode has at most {spec.horizon:,} steps."
+            )
+        if timing.truncates_itself:
+            lines.append(
+                f"The environment truncates its episodes after {spec.horizon:,} steps, so that is the horizon."
+            )
+        if self.measured.one_at_a_time:
+            lines.append(f"{self.measured.one_at_a_time}, so episodes run one at a time on a single instance.")
+        if spec.observation_origin:
+            pairs = zip(spec.observation_names, spec.observation_origin, strict=True)
+            entries = ", ".join(f"{name} from {origin:.12g}" for name, origin in pairs if origin)
+            lines.append(f"Observations that float32 would flatten are measured from an origin: entry {entries}.")
+        if unlimited := self._unlimited_actions():
+            lines.append(
+                f"Action {unlimited} has a limit that is as good as infinite, so it is explored in units of 1."
+            )
+        return lines
+
+    def faults(self) -> list[str]:
+        remedy = "Give the action space finite limits: they set the scale of exploration and the controller's limits."
+        return [f"Action {names} has no control range. {remedy}"] if (names := self._unlimited_actions()) else []
+
+    def _unlimited_actions(self) -> str:
+        return ", ".join(map(str, np.flatnonzero(np.isinf(self.spec.action_high - self.spec.action_low))))
+
+    def simulator_readouts(self, collector: Collector) -> dict[str, float]:
+        """Under a known cost, the environment's own return is still what people compare."""
+        records = _records(collector)
+        returns = [record.own_return for record in records if not record.has_failed()]
+        if self.spec.has_reward or not returns:
+            return info_metrics(records)
+        returns += [min(returns)] * (len(records) - len(returns))  # a failed episode counts as the worst
+        return {"own_return": float(np.mean(returns))} | info_metrics(records)
+
+    def unsuccessful(
+        self, episodes: Rollouts, collector: Collector | None = None
+    ) -> Bool[np.ndarray, "variant env"] | None:
+        records = _records(collector) if collector else []
+        if all(record.succeeded is None for record in records):
+            return None
+        return np.reshape([not record.is_success() for record in records], episodes.valid.shape[:2])
+
+    def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
+        return {SUCCESS: "higher", "own_return": "higher"}
+
+
+def _records(collector: Any) -> list[EpisodeRecord]:
+    return [innermost(simulator).record for simulator in collector.simulators]
