@@ -61,8 +61,11 @@ def test_a_built_in_task_takes_a_cost_file(tmp_path):
 
 def test_an_environment_that_raises_keeps_the_run_so_far(dpi, tmp_path, monkeypatch):
     words = ("train", *SLIDER, *REINFORCE, "iterations=5")
+    monkeypatch.setattr(user_envs, "steps_until_fault", [10**6])
+    task_for(*SLIDER)
+    measuring = 10**6 - user_envs.steps_until_fault[0]
     assert dpi(*words, "out=unbroken").code == 0
-    monkeypatch.setattr(user_envs, "steps_until_fault", [40 + 3 * 40 + 5])
+    user_envs.steps_until_fault[0] = measuring + 40 + 3 * 40 + 5
     assert_refused(dpi(*words, "out=run"), "user_envs.py", 'raise RuntimeError("the gearbox jammed")')
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
     assert (summary["status"], summary["iteration"]) == ("failed", 3)

@@ -134,4 +134,4 @@ def test_a_prediction_has_no_noise():
                 + jax.random.uniform(jax.random.fold_in(drift, 1), minval=-3, maxval=3)
             )
 
-    np.testing.assert_allclose(jax.jit(Gusty(None, {}).predict)(np.ones(2), np.ones(2)), 2, atol=1e-6)
+    np.testing.assert_allclose(eqx.filter_jit(Gusty(None, {}).predict)(np.ones(2), np.ones(2)), 2, atol=1e-6)
