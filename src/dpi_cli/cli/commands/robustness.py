@@ -1,7 +1,7 @@
 """Score a run's policy under other masses and frictions, action delay and sensor noise.
 
 Every condition runs the same episodes. It writes a heat map, and the scores beside it as JSON.
-An episode fails if it blows up, or if it is nearer in score to holding still than to the policy on the nominal system.
+An episode fails by the task's own criterion, by falling, or by --fail-at. Without any, no failure rate is given.
 """
 
 import argparse
@@ -53,28 +53,33 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"Cannot tell the format of {out}. End --out with .png, .pdf or .svg.")
     if names and len(names) > 2:
         raise UserError("A heat map has room for two parameters. Name one or two in --parameters.")
-    if arguments.fail_at is not None and math.isnan(arguments.fail_at):
-        raise UserError("--fail-at is NaN. Give a number.")
+    if arguments.fail_at is not None and not math.isfinite(arguments.fail_at):
+        raise UserError("--fail-at must be a finite number.")
     directory, settings, task, saved = open_named_run(arguments)
-    if (scores := out.with_suffix(".json")).resolve() == directory.summary_path.resolve():
-        raise UserError(f"The scores would replace {scores}. Choose another --out.")
 
     from dpi_cli.analysis import robustness_report as report
     from dpi_cli.analysis.robustness import DELAY, NOISE, Axis, measure, parameter_axes
     from dpi_cli.files import write_atomically
 
-    grids = (
-        parameter_axes(task, names, arguments.factors),
-        (Axis(DELAY, arguments.delays), Axis(NOISE, arguments.noises)),
-    )
-    sign, seed = -1 if task.spec.has_reward else 1, settings.seed if arguments.seed is None else arguments.seed
-    threshold = None if arguments.fail_at is None else sign * arguments.fail_at
-    result = measure(task, saved.policy, grids, arguments.episodes, seed, threshold)
-    if not grids[0]:
+    with task:
+        if (scores := out.with_suffix(".json")).resolve() == directory.summary_path.resolve():
+            raise UserError(f"The scores would replace {scores}. Choose another --out.")
+        parameters = parameter_axes(task, names, arguments.factors)
+        grids = (parameters, (Axis(DELAY, arguments.delays), Axis(NOISE, arguments.noises)))
+        sign, seed = -1 if task.spec.has_reward else 1, settings.seed if arguments.seed is None else arguments.seed
+        most_cost = None if arguments.fail_at is None else sign * arguments.fail_at
+        result = measure(task, saved.policy, grids, arguments.episodes, seed, most_cost)
+    if names and set(names) <= set(result.inert):
+        raise UserError(
+            f"Scaling {' and '.join(names)} changes nothing in this environment. Choose other --parameters."
+        )
+    if not parameters:
         print("This environment has no physical parameters that dpi can scale.\n")
     print(report.as_text(result, sign))
+    title = f"{settings.env.label()}, policy of iteration {saved.iteration}"
+    figure = report.as_figure(result, sign, task.metric_directions(), title, out.suffix[1:].lower())
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, report.as_figure(result, sign, settings.env.label(), out.suffix[1:].lower()))
-    write_atomically(scores, report.as_json(result, sign))
+    write_atomically(out, figure)
+    write_atomically(scores, report.as_json(result, sign, saved.iteration))
     print(f"Wrote {out} and {scores.name}")
     return 0
