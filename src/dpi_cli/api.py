@@ -1,6 +1,7 @@
 """The Python API: start a run, and load a run's policy. Nothing else in the package is promised to stay as it is."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from dpi_cli.runtime import configure_jax
 
 __all__ = ["Policy", "Run", "UserError", "load_policy", "train"]
 
+_logger = logging.getLogger("dpi")
+
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
@@ -21,6 +24,9 @@ class Policy:
     observation_names: tuple[str, ...]
     control_period: float | None
     """In seconds."""
+    is_best: bool
+    """Whether it is the run's best policy, or its last."""
+    iteration: int
     _controller: Any = dataclasses.field(repr=False)
 
     def __call__(self, observation: ArrayLike) -> Float[np.ndarray, "*batch action"]:
@@ -40,17 +46,22 @@ class Run:
     """The rows of `metrics.jsonl`."""
 
 
-def load_policy(run: str | Path | Run, best: bool = False) -> Policy:
-    """The last policy of a run, or its best. This builds no environment and runs no code that the run names."""
+def load_policy(run: str | Path | Run, best: bool | None = None) -> Policy:
+    """A run's last policy, unless it is clearly worse than its best. `best=True` or `False` chooses.
+
+    This builds no environment and runs no code that the run names.
+    """
     configure_jax()
-    from dpi_cli.policies import storage
+    from dpi_cli.analysis.opened_run import open_policy
     from dpi_cli.policies.controller import Controller
     from dpi_cli.runs.directory import RunDirectory
 
-    saved = storage.load_policy(RunDirectory.open(run.path if isinstance(run, Run) else run).policy_path(best))
+    directory = RunDirectory.open(run.path if isinstance(run, Run) else run)
+    saved, choice = open_policy(directory, best, _logger.warning)
+    _logger.log(logging.WARNING if best is None and choice.best else logging.INFO, choice.describe(saved.iteration))
     if not isinstance(saved.policy, Controller):
         raise UserError("This run's policy is a table over states. Read it from policy.safetensors.")
-    return Policy(saved.observation_names, saved.control_period, saved.policy)
+    return Policy(saved.observation_names, saved.control_period, choice.best, saved.iteration, saved.policy)
 
 
 def train(*settings: str, config_dir: str | Path | None = None, **more: object) -> Run:

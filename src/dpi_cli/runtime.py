@@ -1,6 +1,13 @@
 """Process-wide defaults: threads, and the compile cache."""
 
+import contextlib
+import glob
 import os
+import re
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -21,3 +28,31 @@ def configure_jax() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    heal_compile_cache()
+
+
+def heal_compile_cache() -> None:
+    """Remove a cache entry that a kill cut short, when JAX warns of it. JAX itself never replaces an entry."""
+    show = warnings.showwarning
+
+    def remove_or_show(message: Warning | str, *details: Any, **keywords: Any) -> None:
+        entry = re.match(r"Error reading persistent compilation cache entry for '([^'/]+)'", str(message))
+        cache = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", ""))
+        candidates = cache.glob(f"{glob.escape(entry[1])}-*-cache") if entry else ()
+        if not [path for path in candidates if _removed_if_broken(path)]:
+            show(message, *details, **keywords)
+
+    if getattr(show, "__module__", None) != __name__:
+        warnings.showwarning = remove_or_show
+        warnings.filterwarnings("always", "Error reading persistent compilation cache entry")
+
+
+def _removed_if_broken(entry: Path) -> bool:
+    """The warning names only the function, which may have many entries. Each is a zlib stream with a checksum."""
+    with contextlib.suppress(OSError):
+        try:
+            zlib.decompress(entry.read_bytes())
+        except zlib.error:
+            entry.unlink()
+            return True
+    return False

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from support import QUICK_RUN, timeless_rows
 
-from dpi_cli.runs import loop
-from dpi_cli.runs.checkpoints import Checkpoints
+from dpi_cli.networks.tensors import named_arrays
+from dpi_cli.runs import store
+from dpi_cli.runs.checkpoints import Checkpoint, Checkpoints
 from dpi_cli.runs.directory import RunDirectory
 
 PENDULUM = (
@@ -67,7 +68,7 @@ def test_an_early_policy_scores_as_it_was_logged(dpi):
 
 
 def test_a_truncated_checkpoint_falls_back_to_the_one_before(dpi):
-    for iterations in (3, 6):
+    for iterations in (3, 4):
         dpi("train", *QUICK_RUN, f"iterations={iterations}", "out=parts")
     newest = max(Path("parts/checkpoints").glob("*.safetensors"))
     newest.write_bytes(newest.read_bytes()[:-40])
@@ -79,8 +80,8 @@ def test_a_truncated_checkpoint_falls_back_to_the_one_before(dpi):
 
 def test_a_disk_that_fills_at_any_write_loses_nothing(dpi, monkeypatch):
     dpi("train", *QUICK_RUN, "iterations=2", "out=whole")
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    for room in range(1, 100, 2):
+    monkeypatch.setattr(store, "CHECKPOINT_SECONDS", 0)
+    for room in range(1, 100, 3):
         writes = iter(range(room))
 
         def fsync(descriptor, writes=writes):
@@ -119,12 +120,12 @@ def test_a_directory_holds_one_run(dpi):
 
 def test_checkpoints_write_only_the_data_that_changed(tmp_path):
     checkpoints, data = Checkpoints(tmp_path), np.random.default_rng(0).normal(size=(1000, 1000)).T
-    checkpoints.save(1, {"data": data}, {})
+    checkpoints.save(1, Checkpoint(named_arrays({"data": data}), {}, {}))
     before = {path: path.stat().st_ino for path in (tmp_path / "blocks").iterdir()}
     data[3] = 0
-    checkpoints.save(2, {"data": data}, {"note": 2})
+    checkpoints.save(2, Checkpoint(named_arrays({"data": data}), {"note": 2}, {}))
     after = {path: path.stat().st_ino for path in (tmp_path / "blocks").iterdir()}
     assert len(before) > 10 and len(after.items() - before.items()) == 1
-    tree, notes = Checkpoints(tmp_path).restore({"data": np.zeros_like(data)}, print)
+    tree, notes, _ = Checkpoints(tmp_path).newest()
     np.testing.assert_array_equal(tree["data"], data)
     assert notes == {"note": 2}

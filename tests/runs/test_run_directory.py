@@ -13,6 +13,6 @@ def test_a_run_leaves_the_documented_files(dpi, tmp_path):
     assert [row["steps"] for row in rows] == [0, 140, 280, 420, 560]
     assert ["eval_cost" in row for row in rows] == [True, False, False, True, True]
     summary = json.loads((run / "summary.json").read_text())
-    assert (summary["status"], summary["format_version"]) == ("finished", 1)
+    assert (summary["status"], summary["format_version"]) == ("finished", 2)
     assert summary["eval_cost"] == rows[-1]["eval_cost"]
     assert json.loads(dpi("eval", run, "--json").out)["eval_cost"] == rows[-1]["eval_cost"]

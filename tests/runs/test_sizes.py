@@ -1,4 +1,9 @@
+import resource
+
 import pytest
+
+from dpi_cli.core.memory import require_memory
+from dpi_cli.errors import UserError
 
 
 @pytest.mark.parametrize(
@@ -18,3 +23,11 @@ def test_a_size_that_cannot_fit_is_refused_with_the_setting_to_lower(dpi, tmp_pa
     result = dpi("train", *words.split(), "out=run")
     assert result.code == 2 and "GB" in result.err and setting in result.err
     assert not (tmp_path / "run").exists()
+
+
+def test_the_limit_of_ulimit_counts(monkeypatch):
+    require_memory(2.5e7, "A test", "nothing")
+    limits = {resource.RLIMIT_AS: (10**7, 10**7)}
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: limits.get(kind, (resource.RLIM_INFINITY,) * 2))
+    with pytest.raises(UserError, match=r"0\.1 GB"):
+        require_memory(2.5e7, "A test", "nothing")

@@ -1,53 +1,93 @@
-"""A run's environment and policy, rebuilt without running code on the word of its directory."""
+"""A run's policy and environment, rebuilt without running code on the word of its directory."""
 
 import contextlib
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import msgspec
 
 from dpi_cli.core.task import Task
 from dpi_cli.errors import UserError
 from dpi_cli.policies.storage import SavedPolicy, load_policy
 from dpi_cli.runs import trust
 from dpi_cli.runs.directory import RunDirectory
+from dpi_cli.runs.experiment import build_task
+from dpi_cli.runs.hand_over import Choice, choose_policy
+from dpi_cli.runs.repair import repair
 from dpi_cli.runs.settings import RunSettings
-from dpi_cli.settings import user_code
+from dpi_cli.settings.base import EnvSettings
 
 ANY_ALGORITHM = {"name": "", "schema": "dpi_cli.settings.base:AlgoSettings"}
 """A saved policy runs without the algorithm that made it, which may be a user's code too."""
-REMEDY = (
-    "You did not train this run at this path. If you trust its config.yaml, "
-    "add --trust, with that module installed or in the working directory."
-)
 
 
 class OpenedRun(NamedTuple):
+    """Leaving a `with` block closes the task."""
+
     directory: RunDirectory
     settings: RunSettings
     task: Task
     saved: SavedPolicy
 
+    def __enter__(self) -> Self:
+        return self
 
-def open_run(directory: RunDirectory, best: bool = False, trusted: bool = False, changed: bool = False) -> OpenedRun:
-    config = directory.config()
-    module_directories = [Path.cwd()] if trusted else trust.module_directories(directory.path, config.get("env"))
-    run = directory.path.resolve()
-    user_code.search_in(path for path in module_directories or () if not Path(path).is_relative_to(run))
-    saved = load_policy(directory.policy_path(best))
-    with user_code.refused(REMEDY) if module_directories is None else contextlib.nullcontext():
+    def __exit__(self, *error: object) -> None:
+        self.task.close()
+
+
+def open_policy(
+    directory: RunDirectory, best: bool | None, announce: Callable[[str], None]
+) -> tuple[SavedPolicy, Choice]:
+    """The policy that the run hands over, or the one asked for. Damaged files are restored first."""
+    damaged = [path for path in repair(directory, announce) if path.exists()]
+    choice = choose_policy(directory, best)
+    for path in damaged:
+        message = f"{path} is damaged, and was not restored. Repeat the run's command to make it again."
+        if path == directory.policy_path(choice.best):
+            raise UserError(message)
+        announce(message)
+    return load_policy(directory.policy_path(choice.best)), choice
+
+
+def open_run(
+    directory: RunDirectory,
+    saved: SavedPolicy,
+    trusted: bool = False,
+    changed: bool = False,
+    edit: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+) -> OpenedRun:
+    """`edit` changes the stored settings. The files of a model or module that it replaces may differ."""
+    config = directory.config() | {"algo": ANY_ALGORITHM}
+    with trust.code_of(directory, trusted, environment_only=True):
         try:
-            settings = RunSettings.from_dict(config | {"algo": ANY_ALGORITHM})
+            settings = stored = RunSettings.from_dict(config)
         except UserError as error:
             raise UserError(f"Cannot use {directory.config_path}: {error}") from None
-        stored, present = settings.env.inputs, settings.env.input_digests()
-        if not changed and (files := [name for name in stored if present.get(name, stored[name]) != stored[name]]):
-            raise UserError(
-                f"{', '.join(files)} changed after {directory.path} was trained. "
-                "Restore that, or add --changed to use it as it is now."
-            )
-        task: Task = settings.env.for_seed(settings.seed).build()
+        if edit:
+            settings = RunSettings.from_dict(edit(config))
+            settings = msgspec.structs.replace(settings, env=settings.env.resolved())
+        if not changed:
+            _refuse_changed_files(directory, stored.env, settings.env)
+        task = build_task(settings, saved)
     if saved.observation_names != task.spec.observation_names:
+        task.close()
         raise UserError(
-            f"{settings.env.label()} no longer gives the observations that this policy was trained on. "
+            f"{settings.env.label()} does not give the observations that this policy was trained on. "
             "Restore the environment, or train again."
         )
     return OpenedRun(directory, settings, task, saved)
+
+
+def _refuse_changed_files(directory: RunDirectory, stored: EnvSettings, used: EnvSettings) -> None:
+    digests = used.input_digests()
+    files = [name for name, digest in stored.inputs.items() if digests.get(name, digest) != digest]
+    if files and used != stored:
+        with contextlib.suppress(UserError):  # the run's own files may be gone
+            before, now = stored.input_files(), used.input_files()
+            files = [name for name in files if before.get(name) == now[name]]
+    if files:
+        raise UserError(
+            f"{', '.join(files)} changed after {directory.path} was trained. "
+            "Restore that, or add --changed to use it as it is now."
+        )

@@ -13,15 +13,19 @@ from dpi_cli.runs.directory import Row, RunDirectory
 from dpi_cli.runs.observer import Observer, Outcome
 from dpi_cli.runs.settings import RunSettings
 
-HIDDEN_FIGURES = ("eval_steps", "eval_cost_deviation", "eval_episode_length", "step_cost", "best_eval_cost")
+HIDDEN_METRICS = ("eval_steps", "eval_cost_deviation", "eval_episode_length", "step_cost", "best_eval_cost")
 QUIET_SECONDS = 10.0
 """The longest that piped output goes without a line."""
 
 
 def describe_scores(row: Mapping[str, Any]) -> str:
-    """The evaluation figures of a row or a summary."""
-    hidden = (*HIDDEN_FIGURES, "eval_cost") if "eval_return" in row else HIDDEN_FIGURES
+    """The evaluation metrics of a row or a summary."""
+    hidden = (*HIDDEN_METRICS, "eval_cost") if "eval_return" in row else HIDDEN_METRICS
     shown = [key for key in row if (key.startswith("eval_") or key.endswith("_cost")) and key not in hidden]
+    shown = [key for key in shown if "_info_" not in key]
+    if failed := row.get("eval_failed_episodes"):
+        of = f" of {row['eval_episodes']}" if "eval_episodes" in row else ""
+        return f"no score, since {failed}{of} episodes failed"
     return ", ".join(f"{key.removeprefix('eval_').replace('_', ' ')} {_number(row[key])}" for key in shown)
 
 
@@ -83,17 +87,25 @@ class RunView(Observer):
 
 def print_outcome(outcome: Outcome) -> None:
     run, summary, fresh = outcome
-    used = f"{summary['steps']:,} steps ({summary['episodes']:,} episodes, {summary['seconds']:.1f} s of training)"
+    simulated = f"{summary['simulator_steps']:,} simulator steps, " if "simulator_steps" in summary else ""
+    spent = f"{simulated}{summary['episodes']:,} episodes, {summary['seconds']:.1f} s of training"
+    used = f"{summary['steps']:,} steps ({spent})"
     if summary["status"] == "interrupted":
         print(f"Interrupted after {used}. Repeat the command to go on.")
         return
     print(f"{summary['status'].capitalize() if fresh else 'Already ' + summary['status']} after {used}.")
     if summary["status"] == "diverged":
-        print("  The policy or its episodes stopped being finite. Try a smaller step size or trust region.")
+        print("  A network or the episodes stopped being finite. Try a smaller step size or trust region.")
     else:
         print(f"  last policy: {describe_scores(summary)}")
     if summary["best_eval_cost"] is not None:
         name, sign = ("return", -1) if "eval_return" in summary else ("cost", 1)
         score = _number(sign * summary["best_eval_cost"])
         print(f"  best policy: {name} {score} at iteration {summary['best_iteration']}")
+    elif failed := summary.get("best_failed_episodes"):
+        print(f"  best policy: iteration {summary['best_iteration']}, at which the fewest episodes failed ({failed})")
+    if (choice := summary.get("hand_over")) and choice["policy"] == "best":
+        print(f"  Exports and videos use the best policy. {choice['reason']}")
+    if "no_progress" in summary:
+        print(f"  {summary['no_progress']}")
     print(f"  curve: {run.curve_path}")

@@ -31,7 +31,10 @@ class Algorithm(eqx.Module, Generic[State]):
 
     @abc.abstractmethod
     def step(self, state: State, batch: Any, key: PRNGKeyArray) -> tuple[State, Metrics]:
-        """Learn from one batch. It may donate `state`: the loop keeps no reference to it."""
+        """Learn from one batch. It may donate `state`: the loop keeps no reference to it.
+
+        A true value under the metric `diverged` ends the run with that status.
+        """
 
     @abc.abstractmethod
     def explorer(self, state: State) -> Policy:

@@ -15,6 +15,7 @@ class Purpose(enum.IntEnum):
     EVALUATE = 4
     VARIANTS = 5
     WARM_START = 6
+    HAND_OVER = 7
 
 
 def derive_key(seed: int, iteration: int, purpose: Purpose) -> PRNGKeyArray:

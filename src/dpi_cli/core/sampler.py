@@ -21,6 +21,8 @@ class Sample(NamedTuple):
     episodes: int
     failed_episodes: int
     metrics: Mapping[str, float]
+    failures: Sequence[str] = ()
+    """Why episodes failed, where that is known."""
 
 
 class Sampler(Protocol):
@@ -49,7 +51,7 @@ class RolloutSampler:
 
     def sample(self, policy: Policy, cursor: Cursor, iteration: int, key: PRNGKeyArray) -> tuple[Cursor, Sample]:
         cursor, rollouts = self._collector.collect(policy, cursor, key)
-        return cursor, tally(rollouts, self._spec)
+        return cursor, tally(rollouts, self._spec)._replace(failures=self._collector.failures())
 
 
 def tally(rollouts: Rollouts, spec: TaskSpec) -> Sample:

@@ -1,5 +1,6 @@
 """Trees of arrays to safetensors and back. Nothing is pickled."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,9 @@ import safetensors
 import safetensors.numpy
 
 from dpi_cli.numerics.arrays import Tree
+
+DIGEST = "sha256"
+"""The header's key for a digest of all the rest. Files of format version 1 have none."""
 
 
 def _name(path: Any) -> str:
@@ -35,11 +39,26 @@ def fill_tree(template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
 
 
 def encode_tensors(arrays: dict[str, np.ndarray], header: Mapping[str, Any]) -> bytes:
-    return safetensors.numpy.save(arrays, {"dpi": json.dumps(header)})
+    return safetensors.numpy.save(arrays, {"dpi": json.dumps({**header, DIGEST: _digest(arrays, header)})})
 
 
 def read_tensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    with safetensors.safe_open(path, "numpy") as file:
-        # Format version 1 called the action transform `actuator`.
-        arrays = {name.replace("actuator.", "action_transform."): file.get_tensor(name) for name in file.offset_keys()}
-        return arrays, json.loads(file.metadata()["dpi"])
+    """Raises `ValueError` if the file is damaged."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+            header = dict(json.loads(file.metadata()["dpi"]))
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise ValueError(str(error)) from None
+    if DIGEST not in header:  # format version 1, which called the action transform `actuator`
+        return {name.replace("actuator.", "action_transform."): array for name, array in arrays.items()}, header
+    if header[DIGEST] != _digest(arrays, header):
+        raise ValueError("its content does not match its digest")
+    return arrays, header
+
+
+def _digest(arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps({key: header[key] for key in header if key != DIGEST}).encode())
+    for name in sorted(arrays):
+        digest.update(f"{name} {arrays[name].dtype.name} {arrays[name].shape}".encode() + arrays[name].tobytes())
+    return digest.hexdigest()

@@ -14,6 +14,10 @@ from dpi_cli.core.task import NOMINAL, Task, Variant
 from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.runs.variants import Variants
 
+FRESH_EPISODES = 20
+MOST_FRESH_BATCHES = 4
+"""Few evaluation episodes are a sign that episodes are dear."""
+
 
 class Evaluation(NamedTuple):
     metrics: dict[str, float]
@@ -27,7 +31,10 @@ class Evaluator:
     def __init__(self, task: Task, episodes: int, seed: int, variants: Sequence[Variant] = NOMINAL) -> None:
         self.task = task.for_evaluation()
         self.collector = self.task.collector(Plan(episodes, self.task.spec.horizon), variants)
-        self._key = derive_key(seed, 0, Purpose.EVALUATE)
+        self._seed, self._key = seed, derive_key(seed, 0, Purpose.EVALUATE)
+        self._episodes = episodes * len(variants)
+        self.failures: list[str] = []
+        """Why episodes of the last evaluation failed, where that is known."""
 
     def rollouts(self, policy: Policy, key: PRNGKeyArray | None = None) -> Rollouts:
         """Another `key` gives other episodes."""
@@ -39,6 +46,7 @@ class Evaluator:
         if (exact := self.task.exact_metrics(policy)) is not None:
             return Evaluation(exact, 0)
         rollouts = host_copy(self.rollouts(policy))
+        self.failures = self.collector.failures()
         valid, costs = np.asarray(rollouts.valid), episode_costs(rollouts)
         surviving = costs[np.isfinite(costs)]
         metrics = {"cost": float(surviving.mean()) if surviving.size else math.nan}
@@ -54,6 +62,18 @@ class Evaluator:
             failures = {"failed_episodes": failed, "episodes": costs.size, "surviving_cost": metrics["cost"]}
             metrics = dict.fromkeys(metrics, math.nan) | failures
         return Evaluation(metrics, int(rollouts.stepped.sum()))
+
+    def fresh_costs(self, *policies: Policy) -> list[Float[np.ndarray, " episode"]]:
+        """Each policy's costs on the same episodes, which no policy was picked on. Or its one exact cost."""
+        batches = min(math.ceil(FRESH_EPISODES / self._episodes), MOST_FRESH_BATCHES)
+        keys = [derive_key(self._seed, batch, Purpose.HAND_OVER) for batch in range(batches)]
+
+        def costs(policy: Policy) -> Float[np.ndarray, " episode"]:
+            if (exact := self.task.exact_metrics(policy)) is not None:
+                return np.array([exact["cost"]])
+            return np.concatenate([episode_costs(self.rollouts(policy, key)) for key in keys])
+
+        return [costs(policy) for policy in policies]
 
 
 def episode_costs(rollouts: Rollouts) -> Float[np.ndarray, " episode"]:

@@ -1,51 +1,89 @@
-"""Running an experiment in its directory, from wherever it last stood."""
+"""The training loop, which runs an experiment from wherever it last stood."""
 
 import contextlib
-import time
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 
+from dpi_cli.core.policy import Policy
 from dpi_cli.errors import UserError
-from dpi_cli.files import write_atomically
-from dpi_cli.policies.storage import encode_policy
-from dpi_cli.runs.checkpoints import Checkpoints
-from dpi_cli.runs.directory import RunDirectory, Status
-from dpi_cli.runs.experiment import Experiment, Notes, Progress
-from dpi_cli.runs.learning_curve import draw_learning_curve
+from dpi_cli.policies.storage import SavedPolicy, load_policy
+from dpi_cli.runs import hand_over, trust
+from dpi_cli.runs.diagnosis import no_progress
+from dpi_cli.runs.directory import Row, RunDirectory, Status, stamped
+from dpi_cli.runs.experiment import Experiment, Progress
+from dpi_cli.runs.mirrors import mirrored, require_extras
 from dpi_cli.runs.observer import Observer, Outcome
 from dpi_cli.runs.provenance import other_code
+from dpi_cli.runs.repair import damaged_files, repair
 from dpi_cli.runs.settings import RunSettings
-from dpi_cli.runs.tensorboard import require_tensorboard, with_tensorboard
+from dpi_cli.runs.store import DirectoryStore, Store
+from dpi_cli.runtime import heal_compile_cache
+from dpi_cli.settings import user_code
 
-CHECKPOINT_SECONDS = 5.0
+
+class Result(NamedTuple):
+    rows: list[Row]
+    summary: dict[str, Any]
+    policy: Policy
+    best_policy: Policy
 
 
 def train(settings: RunSettings, observer: Observer | None = None) -> Outcome:
     """Start, continue or extend the run that `settings` describe. Bad settings leave nothing on the disk."""
     observer, run = observer or Observer(), RunDirectory.for_settings(settings)
+    heal_compile_cache()
     check_run(settings)
-    experiment = Experiment(settings)
-    with run.locked():
-        summary = check_run(settings)
+    restored: list[str] = []
+    if run.config_path.exists():
+        repair(run, restored.append)
+    with exit_as_error(), Experiment(settings, _any_policy(run)) as experiment:
         observer.on_start(run)
-        for notice in code_notices(summary):
-            observer.on_notice(notice)
-        with with_tensorboard(observer, run) if settings.tensorboard else contextlib.nullcontext(observer) as observer:
+        with run.locked():
+            summary = check_run(settings)
+            for notice in (*restored, *code_notices(summary), *experiment.notices()):
+                observer.on_notice(notice)
             if has_ended(experiment, summary):
+                trust.remember(run, settings)
+                with mirrored(observer, run, settings) as observer:
+                    observer.on_history(run.rows())
                 return Outcome(run, summary, fresh=False)
-            return Outcome(run, _Session(experiment, run, observer).run(), fresh=True)
+            store = DirectoryStore(experiment, run, observer.on_notice)
+            with mirrored(observer, run, settings) as observer:
+                result = _Loop(experiment, store, observer).run()
+            return Outcome(run, stamped(result.summary), fresh=True)
+
+
+def train_in_memory(settings: RunSettings, observer: Observer | None = None) -> Result:
+    """The same run, with nothing written. It makes no comparison on fresh episodes, since nothing is handed over."""
+    heal_compile_cache()
+    with exit_as_error(), Experiment(settings) as experiment:
+        return _Loop(experiment, Store(), observer or Observer(), hands_over=False).run()
 
 
 def check_run(settings: RunSettings) -> dict[str, Any]:
-    """Refuse settings that do not fit their directory, and give its summary so far."""
-    if settings.tensorboard:
-        require_tensorboard()
+    """Refuse settings that do not fit their directory. Give its summary so far, or none if a file needs restoring."""
+    require_extras(settings)
     run = RunDirectory.for_settings(settings)
     run.check_holds(settings)
-    summary = run.summary()
-    _refuse_smaller_budget(settings, run, summary)
-    return summary
+    summary = run.summary_if_whole()
+    for name, limit, used in (
+        ("steps", settings.steps, summary.get("steps", 0)),
+        ("iterations", settings.iterations, summary.get("iteration", 0)),
+    ):
+        if limit is not None and used > limit:
+            raise UserError(
+                f"{run.path} has already used {used} {name}, more than {name}={limit}. Choose another out=."
+            )
+    return {} if summary and damaged_files(run) else summary
+
+
+def _any_policy(run: RunDirectory) -> SavedPolicy | None:
+    for best in (False, True):
+        with contextlib.suppress(UserError):
+            return load_policy(run.policy_path(best))
+    return None
 
 
 def has_ended(experiment: Experiment, summary: dict[str, Any]) -> bool:
@@ -58,106 +96,112 @@ def code_notices(summary: dict[str, Any]) -> tuple[str, ...]:
     return (f"This run was made by other code ({code}). For a fresh one, choose another out=.",) if code else ()
 
 
-def _refuse_smaller_budget(settings: RunSettings, run: RunDirectory, summary: dict[str, Any]) -> None:
-    for name, limit, used in (
-        ("steps", settings.steps, summary.get("steps", 0)),
-        ("iterations", settings.iterations, summary.get("iteration", 0)),
-    ):
-        if limit is not None and used > limit:
-            raise UserError(
-                f"{run.path} has already used {used} {name}, more than {name}={limit}. Choose another out=."
-            )
+@contextlib.contextmanager
+def exit_as_error() -> Iterator[None]:
+    """`sys.exit` in a user's code must not pass for success."""
+    try:
+        yield
+    except SystemExit as error:
+        cause = user_code.describe_fault(error)
+        raise UserError(f"Your code called sys.exit. Remove that call, or mend what led to it. {cause}") from error
 
 
-class _Session:
+class _Loop:
     """One command's share of a run."""
 
-    def __init__(self, experiment: Experiment, run: RunDirectory, observer: Observer) -> None:
-        self._experiment, self._run, self._observer = experiment, run, observer
-        self._checkpoints = Checkpoints(run.checkpoints_path)
-        self._saved_at = time.monotonic()
+    def __init__(self, experiment: Experiment, store: Store, observer: Observer, hands_over: bool = True) -> None:
+        self._experiment, self._store, self._observer, self._hands_over = experiment, store, observer, hands_over
+        self._rows: list[Row] = []
+        self._failures: set[str] = set()
 
-    def run(self) -> dict[str, Any]:
-        self._run.write_settings(self._experiment.settings)
+    def run(self) -> Result:
         try:
-            return self._finish(self._iterate(self._resume()))
-        except (Exception, SystemExit) as error:
-            with contextlib.suppress(OSError):  # a full disk must not hide the error that it caused
-                self._run.write_summary("failed", self._run.summary() | {"error": str(error) or repr(error)})
+            with exit_as_error():
+                progress, summary = self._finish(self._iterate(self._resume()))
+        except Exception as error:
+            self._store.fail(str(error) or repr(error))
             raise
+        return Result(self._rows, summary, self._experiment.policy(progress), progress.arrays.best_policy)
 
     def _resume(self) -> Progress:
-        progress = self._experiment.start()
-        if restored := self._checkpoints.restore(progress.arrays, self._observer.on_notice):
-            progress = Progress(restored[0], Notes(**restored[1]))
-            row = progress.notes.row
-            self._observer.on_notice(f"Continuing from iteration {row['iteration']}, step {row['steps']:,}.")
-        else:
-            progress = self._experiment.evaluate(self._experiment.warmed(progress))
-        self._rewrite_last_row(progress)
-        self._save(progress)
+        experiment, blank = self._experiment, self._experiment.start()
+        if (restored := self._store.restore(blank)) is None:
+            progress = experiment.evaluate(experiment.warmed(blank))
+            self._log(progress.notes.row)
+            return progress
+        progress, self._rows = restored
+        row = progress.notes.row
+        self._observer.on_notice(f"Continuing from iteration {row['iteration']}, step {row['steps']:,}.")
+        if not experiment.task.is_deterministic():
+            self._observer.on_notice("The environment is not deterministic, so this will differ from an unbroken run.")
+        self._observer.on_history(self._rows[:-1])
+        self._observer.on_row(row)
         return progress
 
     def _iterate(self, progress: Progress) -> Progress:
         experiment = self._experiment
-        self._observer.on_row(progress.notes.row)
         while experiment.has_budget(progress.notes.row) and not self._observer.should_stop():
+            if self._store.is_due():
+                self._save(progress)
             try:
                 progress = experiment.advance(progress)
-            except Exception:
-                # The environment raised, most likely. Keep the iterations since the last checkpoint too.
-                if not any(
-                    isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in jax.tree.leaves(progress.arrays)
-                ):
+            except (Exception, SystemExit):
+                # Keep the iterations since the last checkpoint, unless the algorithm has already donated the state.
+                leaves = jax.tree.leaves(progress.arrays)
+                if not any(isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in leaves):
                     self._save(progress)
                 raise
-            self._run.append_row(progress.notes.row)
-            self._observer.on_row(progress.notes.row)
+            self._log(progress.notes.row)
             if experiment.has_diverged(progress):
                 break
-            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
-                self._save(progress)
         return progress
 
-    def _finish(self, progress: Progress) -> dict[str, Any]:
-        status: Status = "diverged"
-        if not self._experiment.has_diverged(progress):
+    def _finish(self, progress: Progress) -> tuple[Progress, dict[str, Any]]:
+        experiment, status = self._experiment, "diverged"
+        if not experiment.has_diverged(progress):
             # The checkpoint comes before the closing evaluation, which a longer run would not have made.
             summary = self._save(progress)
-            if self._experiment.has_budget(progress.notes.row):
-                return summary
+            if experiment.has_budget(progress.notes.row):
+                return progress, summary
             if "eval_cost" not in progress.notes.row:
-                progress = self._experiment.evaluate(progress)
-                self._rewrite_last_row(progress)
-                self._observer.on_row(progress.notes.row)
-                self._write_policies(progress)
-            status = "diverged" if progress.notes.row["eval_cost"] is None else "finished"
-        settings = self._experiment.settings
-        title = f"{settings.algo.label()} on {settings.env.label()}, seed {settings.seed}"
-        draw_learning_curve(self._run.rows(), title, self._run.curve_path)
-        return self._write_summary(status, progress)
+                progress = experiment.evaluate(progress)
+                self._rows[-1] = progress.notes.row
+                self._show(progress.notes.row)
+            status = "finished" if hand_over.standing(progress.notes.row)[1] < float("inf") else "diverged"
+        summary = self._summary(status, progress)
+        if status == "finished" and (message := no_progress(self._rows)):
+            summary["no_progress"] = message
+        if status == "finished" and self._hands_over and progress.notes.best_iteration < summary["iteration"]:
+            last, best = experiment.evaluator.training.fresh_costs(
+                experiment.policy(progress), progress.arrays.best_policy
+            )
+            first = next(row for row in self._rows if "eval_cost" in row)
+            summary["hand_over"] = hand_over.from_fresh_episodes(last, best, first).stored()
+        self._store.finish(progress, self._rows, summary)
+        return progress, summary
 
-    def _rewrite_last_row(self, progress: Progress) -> None:
-        row = progress.notes.row
-        self._run.write_rows([*self._run.rows()[: row["iteration"]], row])
+    def _log(self, row: Row) -> None:
+        self._rows.append(row)
+        self._store.log(row)
+        self._show(row)
+
+    def _show(self, row: Row) -> None:
+        self._observer.on_row(row)
+        for cause in sorted(set(self._experiment.evaluator.training.failures) - self._failures):
+            self._failures.add(cause)
+            self._observer.on_notice(f"Evaluation episodes failed. {cause}")
 
     def _save(self, progress: Progress) -> dict[str, Any]:
         """The summary says `interrupted` until the end, which stays true if the process is killed."""
-        self._run.flush_rows()
-        self._checkpoints.save(progress.notes.row["iteration"], progress.arrays, progress.notes._asdict())
-        self._write_policies(progress)
-        self._saved_at = time.monotonic()
-        return self._write_summary("interrupted", progress)
+        summary = self._summary("interrupted", progress)
+        self._store.save(progress, summary)
+        return summary
 
-    def _write_policies(self, progress: Progress) -> None:
-        (state, _, best_policy), notes = progress
-        spec, last_policy = self._experiment.task.spec, self._experiment.algorithm.controller(state)
-        write_atomically(self._run.policy_path(), encode_policy(last_policy, spec, notes.row["iteration"]))
-        write_atomically(self._run.policy_path(best=True), encode_policy(best_policy, spec, notes.best_iteration))
-
-    def _write_summary(self, status: Status, progress: Progress) -> dict[str, Any]:
+    def _summary(self, status: Status, progress: Progress) -> dict[str, Any]:
         notes = progress.notes
-        best = {"best_iteration": notes.best_iteration, "best_eval_cost": notes.best_cost}
-        return self._run.write_summary(
-            status, notes.row | best | {"directions": self._experiment.evaluator.directions()}
-        )
+        summary = {"status": status, **notes.row, "best_iteration": notes.best_iteration}
+        summary["best_eval_cost"] = None if notes.best_failed_episodes else notes.best_cost
+        if notes.best_failed_episodes:
+            summary["best_failed_episodes"] = notes.best_failed_episodes
+        summary["directions"] = self._experiment.evaluator.directions()
+        return summary | {"hand_over": hand_over.from_log(self._rows, summary).stored()}

@@ -1,5 +1,6 @@
 """How a run tells its caller what is happening."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dpi_cli.runs.directory import Row, RunDirectory
@@ -20,6 +21,9 @@ class Observer:
 
     def on_notice(self, message: str) -> None:
         pass
+
+    def on_history(self, rows: Sequence[Row]) -> None:
+        """The earlier rows of a run that is continued."""
 
     def on_row(self, row: Row) -> None:
         pass

@@ -18,22 +18,23 @@ def relocated(config: Mapping[str, Any], run: Path) -> dict[str, Any]:
         return dict(config)
 
     def relocate(setting: str, text: str) -> str:
-        path = re.sub(r"(?<=\.py):[\w.]+$", "", text)
-        if isinstance(origin, str) and os.path.isabs(origin):
-            candidates = [os.path.normpath(run / os.path.relpath(path, origin))]
+        path = Path(file := re.sub(r"(?<=\.py):[\w.]+$", "", text))
+        if isinstance(origin, str) and Path(origin).is_absolute():
+            moved = Path(os.path.normpath(run / os.path.relpath(path, origin)))
+            # Every run has folders above it, so finding one of those says little.
+            candidates = [path, moved] if run.is_relative_to(moved) else [moved, path]
         else:
-            candidates = [path, *_guesses(Path(path), run)]
-        # Every folder has parents, so finding one of the run's own says nothing.
-        found = (place for place in candidates if os.path.exists(place) and not run.is_relative_to(place))
-        return next(found, path) + text.removeprefix(path)
+            candidates = [path, *_guesses(path, run)]
+        found = next(filter(os.path.exists, candidates), path)
+        return text if found == path else f"{found}{text.removeprefix(file)}"
 
     return _map_paths(config, relocate) | {"out": str(run)}
 
 
-def _guesses(path: Path, run: Path) -> list[str]:
+def _guesses(path: Path, run: Path) -> list[Path]:
     """Format version 1 has no record of where the run lay: try the path's endings under each folder above the run."""
     endings = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
-    return [str(folder / ending) for ending in endings for folder in run.parents[:-1]]
+    return [folder / ending for folder in run.parents[:-1] for ending in endings]
 
 
 def portable(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def portable(config: Mapping[str, Any]) -> dict[str, Any]:
         digested = {str(key).partition("/")[0] for key in inputs} if isinstance(inputs, Mapping) else set[str]()
 
         def shorten(setting: str, text: str) -> str:
-            name = os.path.basename(text)
+            name = Path(text).name
             return name if group.get("digest") or not digested.isdisjoint((setting, name)) else text
 
         return _map_paths(group, shorten)
@@ -62,4 +63,4 @@ def _map_paths(value: Any, change: Callable[[str, str], str], setting: str = "")
         return {key: _map_paths(item, change, key) for key, item in value.items()}
     if isinstance(value, list):
         return [_map_paths(item, change, setting) for item in value]
-    return change(setting, value) if isinstance(value, str) and os.path.isabs(value) else value
+    return change(setting, value) if isinstance(value, str) and value.startswith("/") else value

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec import Meta
 
-from dpi_cli.algorithms.imitation.start_settings import StartSettings
+from dpi_cli.algorithms.imitation.settings import StartSettings
 from dpi_cli.runs.paths import portable
 from dpi_cli.settings.base import AlgoSettings, Count, EnvSettings, Repeats, Settings, about
 from dpi_cli.settings.validation import parse, parse_component

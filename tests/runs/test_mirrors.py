@@ -28,8 +28,9 @@ def test_the_log_is_one_curve_whenever_it_is_switched_on(dpi, tmp_path):
             assert scalars(run, name) == [(row["steps"], pytest.approx(row[name])) for row in rows if name in row]
 
 
-def test_a_missing_extra_is_named_before_anything_runs(dpi, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorboardX", None)
-    result = dpi("train", *QUICK_RUN, "tensorboard=true")
-    assert result.code == 2 and "dpi-cli[tensorboard]" in result.err
+@pytest.mark.parametrize(("name", "library"), [("tensorboard", "tensorboardX"), ("wandb", "wandb")])
+def test_a_missing_extra_is_named_before_anything_runs(dpi, tmp_path, monkeypatch, name, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    result = dpi("train", *QUICK_RUN, f"{name}=true")
+    assert result.code == 2 and f"dpi-cli[{name}]" in result.err
     assert not list(tmp_path.iterdir())

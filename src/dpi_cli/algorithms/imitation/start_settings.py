@@ -1,1 +1,0 @@
-from dpi_cli.algorithms.imitation.settings import StartSettings as StartSettings
