@@ -1,8 +1,13 @@
-# Every setting's default, limits and meaning are in its schema, under src/dpi_cli/settings. These files choose a
-# schema and say what differs from it. `dpi list NAME` prints both together.
+# Hydra's primary config. Each entry outranks those above it, and the command line outranks them all.
+# `dpi train ... --info defaults-tree` shows the files behind one command, and `--cfg job` the result.
 defaults:
-  - env: null
-  - algo: null
+  - hydra/directories
+  - hydra/ready: null           # the chosen launcher's settings for dpi
+  - schemas: ${env}|${algo}     # generated: every setting's default
+  - tuning: ${env}|${algo}      # generated: the built-in tuned/ENV_ALGO files of the pair, and of what it builds on
   - variants: nominal
-  - optional tuned: ${env}_${algo}
-  - _self_
+  - algo: null
+  - env: null
+  - own_tuning: ${env}|${algo}  # generated: the same from the user's tuned/
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none

@@ -1,8 +1,6 @@
 """Helpers shared by the tests."""
 
-from dpi_cli.cli.catalogue import config_directories
-from dpi_cli.cli.compose import Composer
-from dpi_cli.cli.overrides import split_overrides
+from dpi_cli.cli.compose import run_settings
 from dpi_cli.runs.directory import RunDirectory
 
 QUICK_RUN = ("env=cartpole", "algo=trpo_gae", "algo.lanes=2", "algo.lane_steps=70", "algo.hidden=[8]", "eval.every=420")
@@ -10,8 +8,7 @@ QUICK_RUN = ("env=cartpole", "algo=trpo_gae", "algo.lanes=2", "algo.lane_steps=7
 
 
 def settings_for(*words):
-    directories = config_directories(None)
-    return Composer(directories).settings(split_overrides(words, directories))
+    return run_settings(words)
 
 
 def timeless_rows(path):

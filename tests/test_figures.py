@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from made_up_runs import write_run
 
 from dpi_cli.reports.groups import Group
@@ -39,6 +40,7 @@ def test_a_night_cut_short_still_gives_every_panel(capsys):
 
     for job in schedule_of("figure2", "standard").jobs()[:8]:
         write_run(job.settings.out, [100, 10, 5 + job.settings.seed], job.settings.seed, metric="test_cost")
+        Path(job.settings.out, "config.yaml").write_text(yaml.safe_dump(job.settings.to_dict()))
     assert main(["figure2", "--preset", "standard", "--out", "out", "--draw-only"]) == 0
     assert Path("out/figure2.png").stat().st_size and Path("out/figure2.pdf").stat().st_size
     last = [row for row in csv.DictReader(Path("out/figure2.csv").read_text().splitlines()) if row["episodes"] == "20"]

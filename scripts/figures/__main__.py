@@ -4,9 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.output_files import save
-from dpi_cli.cli.overrides import split_overrides
 from dpi_cli.cli.sweeps.launcher import Launcher
 from dpi_cli.cli.sweeps.sweep import Sweep
 from dpi_cli.errors import UserError
@@ -40,7 +38,7 @@ def run_jobs(schedule: Schedule, arguments: argparse.Namespace) -> int:
         raise UserError("--only matches no job. Give part of a panel's or a line's name, such as Hopper.")
     words = arguments.launcher
     words = words if any(word.startswith("hydra/launcher=") for word in words) else ["hydra/launcher=joblib", *words]
-    launcher = Launcher(split_overrides(words, config_directories(None)), schedule.composer)
+    launcher = Launcher(schedule.composer.sweep_config(words))
     cores = launcher.workers
     minutes = schedule.core_seconds(cores, arguments.only) / cores / 60
     duration = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes:.0f} minutes"
@@ -48,7 +46,10 @@ def run_jobs(schedule: Schedule, arguments: argparse.Namespace) -> int:
         f"Estimated time: {duration} with {cores} running at once. Ctrl-C stops, and draws the seeds that have ended.",
         flush=True,
     )
-    return Sweep(jobs, launcher, arguments.out / "runs").run()
+    sweep = Sweep(launcher, arguments.out / "runs")
+    with sweep.attended():
+        sweep.run(jobs)
+    return sweep.conclude()
 
 
 def draw(name: str, schedule: Schedule, arguments: argparse.Namespace) -> None:

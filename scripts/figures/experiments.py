@@ -1,4 +1,4 @@
-"""What each panel runs. Everything not named here is the pair's default, from configs/tuned."""
+"""What each panel runs. The papers' own lines are the files in configs/paper, and the others vary them."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,6 @@ METHOD, NETWORK, NEURAL, TRPO = "AggreVaTeD-iLQG", "with a network model", "aggr
 VALUE_ITERATION, CPI, NON_ROBUST = "AggreVaTeD-VI", "CPI", "non-robust"
 ONE_HOT = ", one-hot"
 
-ALGORITHMS = {
-    METHOD: "algo=aggrevated_ilqg algo.model=linear",
-    TRPO: "algo=trpo_gae",
-    NETWORK: "algo=aggrevated_ilqg algo.model=network",
-    NEURAL: "algo=aggrevated_neural",
-}
 COMPILE_SECONDS = {METHOD: 12, TRPO: 8, NETWORK: 14, NEURAL: 25, NON_ROBUST: 12}
 FAST_SECONDS = 5
 
@@ -20,7 +14,7 @@ class Preset(NamedTuple):
     seeds: int
     mdps: int
     length: float
-    """Times the budgets below."""
+    """Times each line's own budget."""
 
 
 PRESETS = {"quick": Preset(2, 2, 0.5), "standard": Preset(5, 5, 1), "paper": Preset(20, 10, 4)}
@@ -31,8 +25,8 @@ class Line(NamedTuple):
     words: str
     seconds: float
     """Of one core for one seed, once compiled: measured, for the time estimate."""
-    steps: int | None = None
-    """None where `words` fix the length."""
+    scaled: bool = False
+    """Whether a preset's length scales its `steps`."""
     exact: bool = False
     """Nothing is random, so one seed is all there is."""
     paper_only: bool = False
@@ -44,48 +38,44 @@ class PanelPlan(NamedTuple):
     metric: str = "eval_cost"
 
 
-def _continuous(title: str, environment: str, *budgets: tuple[int, float]) -> PanelPlan:
-    """(steps, seconds) for each of `ALGORITHMS`."""
-    pairs = zip(ALGORITHMS.items(), budgets, strict=True)
-    lines = [Line(label, f"env={environment} {words}", seconds, steps) for (label, words), (steps, seconds) in pairs]
-    return PanelPlan(title, lines)
+def _continuous(title: str, panel: str, seconds: tuple[float, ...], network: int, neural: int) -> PanelPlan:
+    """`seconds` is for each of the four lines. The last two numbers are the steps of the lines that the paper lacks."""
+    words = {
+        METHOD: f"+paper={panel}_method",
+        TRPO: f"+paper={panel}_baseline",
+        NETWORK: f"+paper={panel}_method algo.model=network steps={network}",
+        NEURAL: f"+paper={panel}_baseline algo=aggrevated_neural steps={neural}",
+    }
+    return PanelPlan(title, [Line(*line, time, scaled=True) for line, time in zip(words.items(), seconds, strict=True)])
 
 
-def _robust(title: str, environment: str, *budgets: tuple[int, float]) -> PanelPlan:
-    """(steps, seconds) for each of `ALGORITHMS`, then for the non-robust control."""
-    lines = _continuous(title, f"{environment} variants=robust", *budgets[:-1]).lines
+def _robust(title: str, panel: str, seconds: tuple[float, ...], network: int, neural: int) -> PanelPlan:
+    """As `_continuous`, with a fifth line: the non-robust control."""
+    lines = _continuous(title, panel, seconds[:-1], network, neural).lines
     lines = [line._replace(paper_only=line.label in (NETWORK, NEURAL)) for line in lines]
-    steps, seconds = budgets[-1]
-    control = Line(NON_ROBUST, f"env={environment} variants=non_robust {ALGORITHMS[METHOD]}", seconds, steps)
+    control = Line(NON_ROBUST, f"+paper={panel}_non_robust", seconds[-1], scaled=True)
     return PanelPlan(title, [*lines, control], "test_cost")
 
 
 # Each has the step that did best on the tuning seeds: see docs/garnet.md.
 GARNET = [
-    Line(label, f"env=garnet iterations=20 algo={name} algo.features={features} algo.step={step}", 0.7)
-    for label, name, features, step in (
-        (VALUE_ITERATION, "aggrevated_vi", "binary", "line_search"),
-        (CPI, "cpi", "binary", "line_search"),
-        (VALUE_ITERATION + ONE_HOT, "aggrevated_vi", "one_hot", 1),
-        (CPI + ONE_HOT, "cpi", "one_hot", 0.85),
-    )
+    Line(VALUE_ITERATION, "+paper=figure1a_method", 0.7),
+    Line(CPI, "+paper=figure1a_baseline", 0.7),
+    Line(VALUE_ITERATION + ONE_HOT, "+paper=figure1a_method algo.features=one_hot algo.step=1", 0.7),
+    Line(CPI + ONE_HOT, "+paper=figure1a_baseline algo.features=one_hot algo.step=0.85", 0.7),
 ]
 FIGURE_1 = [
     PanelPlan("(a) Discrete MDPs", GARNET),
-    _continuous("(b) Cartpole", "cartpole", (50_000, 2.5), (200_000, 4), (24_000, 5), (10_000, 12)),
-    _continuous("(c) Helicopter hover", "helicopter_hover", (50_000, 4), (400_000, 5), (30_000, 6), (8_000, 14)),
-    _continuous("(d) Helicopter funnel", "helicopter_funnel", (240_000, 11), (800_000, 10), (80_000, 10), (8_000, 14)),
-    _continuous("(e) Swimmer", "swimmer", (45_000, 8), (60_000, 12), (45_000, 10), (15_000, 22)),
-    _continuous("(f) Hopper", "hopper", (40_000, 15), (50_000, 18), (40_000, 19), (20_000, 32)),
-    _continuous("(g) Half-cheetah", "half_cheetah", (48_000, 7), (80_000, 8), (48_000, 16), (8_000, 15)),
+    _continuous("(b) Cartpole", "figure1b", (2.5, 4, 5, 12), network=24_000, neural=10_000),
+    _continuous("(c) Helicopter hover", "figure1c", (4, 5, 6, 14), network=30_000, neural=8_000),
+    _continuous("(d) Helicopter funnel", "figure1d", (11, 10, 10, 14), network=80_000, neural=8_000),
+    _continuous("(e) Swimmer", "figure1e", (8, 12, 10, 22), network=45_000, neural=15_000),
+    _continuous("(f) Hopper", "figure1f", (15, 18, 19, 32), network=40_000, neural=20_000),
+    _continuous("(g) Half-cheetah", "figure1g", (7, 8, 16, 15), network=48_000, neural=8_000),
 ]
 FIGURE_2 = [
-    _robust("(a) Cartpole", "cartpole", (140_000, 3), (420_000, 5), (140_000, 25), (14_000, 20), (70_000, 3)),
-    _robust(
-        "(b) Helicopter funnel",
-        "helicopter_funnel",
-        *((420_000, 19), (560_000, 7), (280_000, 35), (14_000, 20), (240_000, 11)),
-    ),
+    _robust("(a) Cartpole", "figure2a", (3, 5, 25, 20, 3), network=140_000, neural=14_000),
+    _robust("(b) Helicopter funnel", "figure2b", (19, 7, 35, 20, 11), network=280_000, neural=14_000),
 ]
 
 ROUNDS = 64
@@ -100,7 +90,7 @@ NOISY_THETA = 0.5
 
 def _two_stage(label: str, theta: float, mixing: float = 0, weight: float | str = 0, rounds: int = ROUNDS) -> Line:
     words = f"env.theta={theta} algo.mixing={mixing} algo.regularization={weight} iterations={rounds}"
-    return Line(label, f"env=two_stage algo=aggrevate algo.memory=20000 {words}", 1, exact=True)
+    return Line(label, f"+paper=aggregation {words}", 1, exact=True)
 
 
 def _noisy(growth: float) -> Line:

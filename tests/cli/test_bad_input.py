@@ -28,7 +28,7 @@ ILQG = ("env=hopper", "algo=aggrevated_ilqg")
         ((*ILQG, "seed", "=", "1"), "without spaces"),
         ((*ILQG, "seed="), "has no value"),
         ((*ILQG, "steps=${nothing}"), "'nothing' not found"),
-        ((*ILQG, "seed=1", "seed.x=2"), "Cannot set seed.x"),
+        ((*ILQG, "seed=1", "seed.x=2"), "Bad value for seed"),
         ((*ILQG, "env.cost.sped.weight=1"), "Did you mean 'speed'?"),
         ((*ILQG, "env.cost.speed.weight=-1"), "env.cost.speed.weight: -1."),
         ((*ILQG, "env.cost=absent.yaml"), "'absent.yaml' is not a file"),

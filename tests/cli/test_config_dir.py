@@ -4,9 +4,7 @@ import pytest
 from robots import EXAMPLES, assert_refused, write_files, write_robot
 from support import settings_for, timeless_rows
 
-from dpi_cli.cli.catalogue import config_directories
-from dpi_cli.cli.compose import Composer
-from dpi_cli.cli.overrides import split_overrides
+from dpi_cli.cli.compose import run_settings
 
 HOPPER = ("env=hopper", "algo=aggrevated_ilqg")
 
@@ -15,8 +13,7 @@ HOPPER = ("env=hopper", "algo=aggrevated_ilqg")
 def composed(dpi, tmp_path):
     def compose(files, *words):
         write_files(tmp_path / "mine", files)
-        directories = config_directories("mine")
-        return Composer(directories).settings(split_overrides(words, directories))
+        return run_settings(words, "mine")
 
     return compose
 
@@ -60,9 +57,7 @@ def test_files_are_found_beside_the_yaml_and_a_term_of_one_can_be_overridden(com
     assert not capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    "name", ["settings.yaml", "envs/hopper.yaml", "tuned/hoper_trpo_gae.yaml", "hydra/launcher/x.yml"]
-)
+@pytest.mark.parametrize("name", ["settings.yaml", "envs/hopper.yaml", "tuned/hoper_trpo_gae.yaml"])
 def test_a_file_that_nothing_reads_is_mentioned(composed, capsys, name):
     composed({name: "seed: 1"}, *HOPPER)
     assert f"{name} is not used" in capsys.readouterr().err

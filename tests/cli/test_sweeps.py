@@ -11,7 +11,6 @@ from support import QUICK_RUN, timeless_rows
 
 from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.compose import Composer
-from dpi_cli.cli.overrides import Override
 from dpi_cli.cli.sweeps.board import Board
 from dpi_cli.cli.sweeps.launcher import Launcher
 
@@ -29,7 +28,7 @@ def statuses(parent):
 
 
 def results(parent):
-    runs = Path(parent).glob("[!.]*")
+    runs = Path(parent).glob("[!.]*/")
     return {run.name: (timeless_rows(run), (run / "policy.safetensors").read_bytes()) for run in runs}
 
 
@@ -41,13 +40,13 @@ def wait_until(condition):
 
 
 def test_a_job_gives_the_same_result_in_a_sweep_as_alone(dpi):
-    result = dpi("train", *QUICK_RUN, "seed=range(0,2)", "-m", "iterations=2", "out=é, ${x}")
+    result = dpi("train", *QUICK_RUN, "seed=range(0,2)", "-m", "iterations=2", "out=é, (x)")
     assert result.code == 0
     assert "[2/2] seed=1: finished, cost" in result.out
     assert dpi("train", *QUICK_RUN, "seed=1", "iterations=2").code == 0
-    swept = results("é, ${x}")
-    assert len(swept) == len(list(Path("é, ${x}").iterdir())) == 2
-    assert results("runs").items() < swept.items()
+    swept = results("é, (x)")
+    assert sorted(swept) == ["cartpole-trpo_gae-seed0", "cartpole-trpo_gae-seed1"]
+    assert list(results("runs").values()) == [swept["cartpole-trpo_gae-seed1"]]
 
 
 def test_swept_budgets_get_their_own_directories_and_a_repeated_value_runs_once(dpi):
@@ -65,7 +64,9 @@ def test_swept_budgets_get_their_own_directories_and_a_repeated_value_runs_once(
         (["hydra/launcher=jobib"], "Did you mean 'joblib'"),
         (["hydra/launcher=joblib", "hydra.launcher.njobs=2"], "njobs"),
         (["hydra/launcher=joblib", "hydra.launcher.n_jobs=0"], "at least one worker"),
-        (["hydra.sweep.dir=elsewhere"], "out="),
+        (["seed=0,1", "hydra.sweep.subdir=same"], "would both go to runs/same"),
+        (["seed=interval(0,1)"], "dpi tune"),
+        (["hydra/launcher=basic,joblib"], "cannot be swept"),
     ],
 )
 def test_a_bad_job_stops_the_sweep_before_any_starts(dpi, tmp_path, words, cause):
@@ -143,7 +144,7 @@ def test_stopping_the_parent_stops_its_workers_which_are_single_threaded_and_not
     script = "import sys; from dpi_cli.cli.main import main; code = main(); assert 'jax' not in sys.modules; exit(code)"
     words = ("train", "-m", *DRIFT, "+env.kwargs.fault=waits", "seed=0,1,2", *JOBLIB)
     environment = {name: value for name, value in os.environ.items() if name != "PJRT_NPROC"}
-    environment["PYTHONPATH"] = str(Path(__file__).parents[1])
+    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
     (tmp_path / "waits").touch()
     with subprocess.Popen([sys.executable, "-c", script, *words], cwd=tmp_path, env=environment) as parent:
         try:
@@ -173,7 +174,7 @@ def test_a_users_cluster_file_builds_on_the_ready_slurm_settings(tmp_path):
     (folder / "cluster.yaml").write_text(manual.partition("```yaml")[2].partition("```")[0])
     composer = Composer(config_directories(str(tmp_path)))
     for name, workers in (("submitit_slurm", 32), ("cluster", 100)):
-        launcher = Launcher([Override("hydra/launcher", name)], composer)
+        launcher = Launcher(composer.sweep_config([f"hydra/launcher={name}"]))
         assert (launcher.workers, launcher.local) == (workers, False)
         assert [len(batch) for batch in launcher.batches(range(1500))] == [1000, 500]
         assert launcher._config.hydra.launcher.max_num_timeout == 20

@@ -62,7 +62,9 @@ class Component(Settings, frozen=True, kw_only=True):
         return msgspec.structs.replace(resolved, inputs=resolved.input_digests())
 
     def build(self, *arguments: Any) -> Any:
-        return pkgutil.resolve_name(self.builder)(self, *arguments)
+        with user_code.own_precision():
+            builder = pkgutil.resolve_name(self.builder)
+        return builder(self, *arguments)
 
 
 class EnvSettings(Component, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""The settings' own descriptions, for `dpi list NAME` and the manual."""
+"""The settings' own defaults and descriptions, for Hydra, `dpi list NAME` and the manual."""
 
 import json
 import typing
@@ -11,6 +11,18 @@ from dpi_cli.settings.base import Component, Settings
 from dpi_cli.settings.validation import schema_of
 
 
+def default_values(schema: type[Settings]) -> dict[str, Any]:
+    """Each setting's default as plain data, or OmegaConf's `???` if it has none."""
+    return {
+        field.name: "???" if field.required else json.loads(json.dumps(msgspec.to_builtins(_default(field))))
+        for field in msgspec.structs.fields(schema)
+    }
+
+
+def _default(field: msgspec.structs.FieldInfo) -> Any:
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+
+
 def setting_rows(values: Mapping[str, Any], group: str) -> Iterator[tuple[str, str, str]]:
     """(dotted key, default, description) for each setting of an `env` or `algo` file that holds `values`."""
     return schema_rows(schema_of(values, Component, group), values, f"{group}.")
@@ -18,7 +30,7 @@ def setting_rows(values: Mapping[str, Any], group: str) -> Iterator[tuple[str, s
 
 def schema_rows(schema: type[Settings], values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str, str]]:
     for field in msgspec.structs.fields(schema):
-        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        default = _default(field)
         if isinstance(default, Settings):
             nested = msgspec.structs.asdict(default) | values.get(field.name, {})
             yield from schema_rows(type(default), nested, f"{prefix}{field.name}.")

@@ -24,6 +24,8 @@ class JobState(msgspec.Struct, frozen=True):
     message: str = ""
     """The latest scores, or the cause of a failure."""
     notices: tuple[str, ...] = ()
+    cost: float | None = None
+    """Of the last evaluation."""
 
     @property
     def has_ended(self) -> bool:

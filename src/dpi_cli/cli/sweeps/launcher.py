@@ -1,26 +1,23 @@
 """Hydra's launchers, with what each needs to be safe."""
 
 import contextlib
-import importlib.util
+import copy
+import importlib
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import joblib
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from hydra.experimental.callback import Callback
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
 
-from dpi_cli.cli.compose import Composer
-from dpi_cli.cli.overrides import Override, to_hydra
 from dpi_cli.cli.sweeps.board import Board
 from dpi_cli.cli.sweeps.worker import Surroundings, Worker
-from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.errors import UserError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,6 +30,7 @@ KINDS = {
 }
 LARGEST_ARRAY = 1000
 """Slurm's default limit."""
+GPUS = "CUDA_VISIBLE_DEVICES"
 IDLE_SECONDS = 10
 """An idle joblib worker ends after this long, which matters if the sweep's own process is killed outright."""
 
@@ -42,29 +40,23 @@ class WorkerDied(Exception):
 
 
 class Launcher:
-    def __init__(self, overrides: Sequence[Override], composer: Composer) -> None:
-        self._loader = composer.hydra.config_loader
-        for key, value in overrides:
-            if key == "hydra/launcher":
-                self._check_installed(value)
-            elif not key.startswith("hydra.launcher.") and key != "hydra.sweeper.max_batch_size":
-                raise UserError(f"dpi has no use for {key}. It takes hydra/launcher=, hydra.launcher.* and out=.")
-        words, name = list(map(_word, overrides)), dict(overrides).get("hydra/launcher")
-        if name in self._loader.get_group_options("hydra/ready"):
-            words.append(f"+hydra/ready={name}")
-        try:
-            self._config = composer.hydra.compose_config("launch_jobs", words, RunMode.MULTIRUN)
-        except (HydraException, OmegaConfBaseException) as error:
-            cause = str(error.__cause__ or error).partition("\n")[0]
-            raise UserError(f"Bad launcher setting: {cause}. Check it against docs/sweeps.md.") from None
+    def __init__(self, config: DictConfig) -> None:
+        """From `Composer.sweep_config`."""
+        self._config = OmegaConf.masked_copy(config, "hydra")
+        OmegaConf.set_struct(self._config, False)
         options = self._config.hydra.launcher
         if (kind := KINDS.get(options._target_.rpartition(".")[2])) is None:
             raise UserError(f"{options._target_} is not supported. Choose from: {', '.join(KINDS.values())}.")
         self.kind, self.local, self._submitit = kind, kind != "submitit_slurm", kind.startswith("submitit")
         self._joblib: dict[str, Any] = {"n_jobs": 1 if kind == "basic" else 2}
-        self._batch_size = self._config.hydra.sweeper.max_batch_size
+        self._batch_size = self._config.hydra.sweeper.get("max_batch_size")
+        # Each job knows its own directory, so Hydra is to make none.
+        self._config.hydra.sweep.dir, self._config.hydra.sweep.subdir, self._config.hydra.sweeper = ".", "", None
         if (self._batch_size is not None and self._batch_size < 1) or options.get("n_jobs") == 0:
             raise UserError("A sweep needs at least one worker. Raise n_jobs or max_batch_size.")
+        # Without gpus_per_node, submitit_local empties CUDA_VISIBLE_DEVICES, so the job puts it back.
+        hides_gpus = kind == "submitit_local" and not options.gpus_per_node
+        self.surroundings = Surroundings(variables={GPUS: os.environ.get(GPUS)} if hides_gpus else {})
         if kind == "joblib":
             OmegaConf.update(options, "idle_worker_timeout", IDLE_SECONDS, force_add=True)
             self._joblib = {key: options[key] for key in ("n_jobs", "max_nbytes", "mmap_mode", "temp_folder")}
@@ -102,8 +94,8 @@ class Launcher:
     def launch(self, jobs: Sequence[int], board: Board) -> None:
         """Return when all have ended, or raise `WorkerDied` when none is left running."""
         launcher: Any = Plugins.instance().instantiate_launcher(
-            hydra_context=HydraContext(self._loader, Callbacks(self._config)),
-            task_function=Worker(board, Surroundings(), self.local, self._submitit),
+            hydra_context=HydraContext(cast(Any, _NumberedJobs()), cast(Any, Callback())),
+            task_function=Worker(board, self.surroundings, self.local, self._submitit),
             config=self._config,
         )
         if self._submitit:  # Set here, where no character of the path is taken for Hydra's syntax.
@@ -135,19 +127,15 @@ class Launcher:
             else:
                 importlib.import_module("submitit").SlurmJob(_folder(board), job).wait()
 
-    def _check_installed(self, name: str) -> None:
-        options = self._loader.get_group_options("hydra/launcher")
-        if "submitit" in name and not importlib.util.find_spec("hydra_plugins.hydra_submitit_launcher"):
-            raise UserError(f"hydra/launcher={name} needs the slurm extra: pip install 'dpi-cli[slurm]'.")
-        if name not in options:
-            raise unknown_name("launcher", name, options)
+
+class _NumberedJobs:
+    """Hydra's config loader, as a launcher uses it. A job is its number: its settings wait on the board."""
+
+    def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        config = copy.deepcopy(master_config)
+        config.merge_with_dotlist(sweep_overrides)
+        return config
 
 
 def _folder(board: Board) -> Path:
     return board.path / "submitit"
-
-
-def _word(override: Override) -> str:
-    """Only a free-form dictionary takes new keys, so that a misspelt setting is refused."""
-    word = to_hydra(override)
-    return word if ".additional_parameters." in override.key else word.lstrip("+")

@@ -20,8 +20,9 @@ MOST_BARS = 12
 class SweepView:
     """A line for each job that ends and, on a terminal, a bar for the sweep and for each running job."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[Job], quiet: bool) -> None:
         self._jobs, self._console = jobs, plain_console()
+        self._console.quiet = quiet
         description = TextColumn("{task.description}", markup=False)
         columns = (BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), description)
         self._bars = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
@@ -41,7 +42,7 @@ class SweepView:
                 self._refresh()
 
         thread = threading.Thread(target=poll, daemon=True)
-        with self._bars if self._console.is_interactive else contextlib.nullcontext():
+        with self._bars if self._console.is_interactive and not self._console.quiet else contextlib.nullcontext():
             thread.start()
             try:
                 yield

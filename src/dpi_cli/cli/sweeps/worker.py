@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import os
 import signal
 import sys
@@ -39,8 +40,13 @@ class Surroundings:
     directory: Path = dataclasses.field(default_factory=Path.cwd)
     import_path: Sequence[str] = dataclasses.field(default_factory=lambda: list(sys.path))
     process: int = dataclasses.field(default_factory=os.getpid)
+    variables: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
+    """Environment variables to set, or to remove."""
 
     def enter(self) -> None:
+        for name, value in self.variables.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
         if os.getppid() == self.process:
             _end_with_parent(self.process)
         os.environ.setdefault(THREADS_VARIABLE, "1")
@@ -69,7 +75,7 @@ def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) ->
         except (Exception, SystemExit):
             continue  # No fault of the settings: the job meets it again, and reports it.
         if has_ended(experiment, summary):
-            results[index] = JobState(summary["status"], 1, describe_scores(summary), code_notices(summary))
+            results[index] = _ending(summary, 1, code_notices(summary))
     return results
 
 
@@ -86,7 +92,7 @@ class Worker:
     def __call__(self, config: Any) -> None:
         job, board = int(config.job), self.board
         # Submitit's own handler requeues the job and exits, so it waits until the checkpoint is written.
-        with _busy, postponed(signal.SIGUSR2 if self.submitit else None) as preemption:
+        with _busy, postponed(_preemption_signal() if self.submitit else None) as preemption:
             board.post(job, JobState("running"))
             state = JobState("interrupted") if self.should_stop() else self._train(job, preemption)
             if preemption.signal is not None and state.status == "interrupted":
@@ -102,9 +108,10 @@ class Worker:
 
     def _train(self, job: int, preemption: StopRequest) -> JobState:
         try:
+            self.surroundings.enter()
+
             from dpi_cli.runs.loop import train
 
-            self.surroundings.enter()
             settings = RunSettings.from_dict(self.board.assignment(job))
             _bound_compiled_code(settings)
             observer = _Poster(self, job, settings, preemption)
@@ -115,7 +122,7 @@ class Worker:
             self.board.log_path(job).write_text(traceback.format_exc())
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]
             return JobState("failed", message=f"{cause} (traceback in {self.board.log_path(job)})")
-        return JobState(summary["status"], share_done(settings, summary), describe_scores(summary), observer.notices)
+        return _ending(summary, share_done(settings, summary), observer.notices)
 
 
 class _Poster(Observer):
@@ -135,6 +142,16 @@ class _Poster(Observer):
 
     def should_stop(self) -> bool:
         return self._preemption.signal is not None or self._worker.should_stop()
+
+
+def _ending(summary: Mapping[str, Any], done: float, notices: tuple[str, ...]) -> JobState:
+    notices += (summary["no_progress"],) if summary.get("no_progress") else ()
+    return JobState(summary["status"], done, describe_scores(summary), notices, summary.get("eval_cost"))
+
+
+def _preemption_signal() -> int:
+    """SIGUSR2, unless SUBMITIT_PREEMPT_SIGNAL names another."""
+    return signal.Signals[f"SIG{importlib.import_module('submitit').JobEnvironment.USR_SIG}"]
 
 
 @functools.cache
