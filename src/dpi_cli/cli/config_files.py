@@ -80,7 +80,7 @@ class ConfigFiles:
                 yield f"{path} is not used: name a tuned file ENV_ALGO.yaml, with two names from 'dpi list'."
         if self.primary not in ("config", TRAIN):
             return
-        groups = {*GROUPS, *GLOBAL_GROUPS, *(name.partition("/")[0] for name in self.documents)}
+        groups = {*GROUPS, *GLOBAL_GROUPS, "search", *(name.partition("/")[0] for name in self.documents)}
         strays = [path for path in self._own_files("*/*") if path.parent.name not in groups] + self._own_files("*")
         for path in strays:
             is_output = path.name == "multirun.yaml" or (path.parent / "metrics.jsonl").exists()

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dpi_cli.cli.catalogue import primary_config
-from dpi_cli.cli.overrides import Word, split_overrides
+from dpi_cli.cli.overrides import LONGEST_NAME, Word, split_overrides
 from dpi_cli.errors import UserError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         complete(words)
         return 0
-    if runs := [word for word in words if os.path.isdir(os.path.expanduser(word)) and _names_a_run(word)]:  # noqa: PTH
+    if runs := [word for word in words if _names_a_run(word)]:
         return _continue(runs[0], [word for word in words if word is not runs[0]], arguments)
     directories, name = primary_config(arguments.config_dir, arguments.config_name)
     words = split_overrides(words, directories)
@@ -88,7 +88,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _names_a_run(word: str) -> bool:
     """A sweep's folders have `=` in their names."""
-    return "=" not in word or (Path(word).expanduser() / "config.yaml").exists()
+    if "=" in word:
+        return len(word) < LONGEST_NAME and Path(word, "config.yaml").is_file()
+    return word.startswith("~/") or (not word.startswith("~") and ("/" in word or Path(word).is_dir()))
 
 
 def _continue(path: str, words: list[str], arguments: argparse.Namespace) -> int:
