@@ -6,6 +6,7 @@ import pytest
 from linear_system import ACTUATORS, DYNAMICS, HORIZON, ILQG, TRPO, LinearSettings, optimal_costs
 
 from dpi_cli.algorithms.imitation.ilqr import solve_ilqr
+from dpi_cli.core.task import TaskSpec
 from dpi_cli.dynamics.linear import LinearModel
 from dpi_cli.dynamics.model import Transitions
 from dpi_cli.dynamics.settings import LinearModelSettings
@@ -71,10 +72,11 @@ def test_trust_regions_hold_far_past_convergence(optimum):
 
 def test_the_linear_model_follows_dynamics_that_change_with_time():
     random, times = np.random.default_rng(0), np.linspace(0, 1, 30)
-    slopes = np.c_[DYNAMICS, ACTUATORS] * (1 + times)[:, None, None]
+    matrices = np.c_[DYNAMICS, ACTUATORS] * (1 + times)[:, None, None]
     inputs = random.normal(size=(20, 30, 4)) + 10 * times[:, None]
-    changes = np.einsum("toi,eti->eto", slopes, inputs) + np.sin(9 * times)[:, None]
+    changes = np.einsum("toi,eti->eto", matrices, inputs) + np.sin(9 * times)[:, None]
     data = Transitions(inputs.astype(np.float32), changes.astype(np.float32), np.ones((20, 30), bool))
-    model = jax.jit(lambda data: LinearModel.empty(LinearModelSettings(), 20, 30, 2, 2).fit(data, None))(data)
-    np.testing.assert_allclose(model.jacobians(data.inputs)[0], slopes, atol=0.04)
+    settings, spec = LinearModelSettings(), TaskSpec(("a", "b"), -np.ones(2), np.ones(2), horizon=30)
+    model = jax.jit(lambda data: LinearModel.create(settings, spec, 20, None).fit(settings, data, None))(data)
+    np.testing.assert_allclose(model.maps.matrices.mT, matrices, atol=0.04)
     np.testing.assert_allclose(model.predict(data.inputs), changes, atol=0.15)

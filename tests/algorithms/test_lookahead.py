@@ -5,12 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dpi_cli.algorithms.neural.critic import SlopeCritic, Values
-from dpi_cli.algorithms.neural.imagination import CURVATURE, Trajectories, consult_expert, evaluate_policy
+from dpi_cli.algorithms.neural.critic import SobolevCritic, Values
+from dpi_cli.algorithms.neural.imagination import CURVATURE, Trajectories, evaluate_policy, solve_expert
 from dpi_cli.dynamics.replay import Replay
 from dpi_cli.dynamics.termination import Termination
-from dpi_cli.policies.actor import surprisal
+from dpi_cli.networks.critic import Critic
 from dpi_cli.policies.controller import ActionTransform
+from dpi_cli.policies.stochastic import surprisal
 
 LENGTH, STATES, DISCOUNT, NOISE = 4, 3, 0.9, 0.5
 GENERATOR = np.random.default_rng(0)
@@ -31,7 +32,7 @@ def critic(states):
     return jnp.sum(jnp.sin(states), -1)
 
 
-def with_slope(function, states):
+def with_gradient(function, states):
     return Values(function(states), jax.grad(lambda states: function(states).sum())(states))
 
 
@@ -43,7 +44,7 @@ def trajectories():
 
     reached, costs, pull_back = jax.lax.scan(step, START, length=LENGTH)[1]
     states, noise = jnp.concatenate([START[None], reached]), jnp.full((LENGTH, 1, 1), NOISE)
-    return Trajectories(states, states[:-1], costs, with_slope(going_on, reached), noise, 0 * costs, pull_back)
+    return Trajectories(states, states[:-1], costs, with_gradient(going_on, reached), noise, 0 * costs, pull_back)
 
 
 @pytest.mark.parametrize("decay", [0, 0.7, 1])
@@ -57,17 +58,17 @@ def test_policy_evaluation_is_the_lambda_return_and_its_gradients(trajectories, 
             total += decay ** (steps - 1) * (1 if steps == LENGTH else 1 - decay) * (spent + weight * critic(states))
         return total[0]
 
-    values, gradients = jax.jit(evaluate_policy)(trajectories, with_slope(critic, trajectories.states), decay)
-    cost, (slope, gradient) = jax.jit(jax.value_and_grad(lambda_return, (0, 1)))(START, jnp.zeros((1, 2)))
-    np.testing.assert_allclose(values.cost[0], cost, rtol=1e-5)
-    np.testing.assert_allclose(values.slope[0], slope, atol=1e-5)
+    values, gradients = jax.jit(evaluate_policy)(trajectories, with_gradient(critic, trajectories.states), decay)
+    cost, (over_state, gradient) = jax.jit(jax.value_and_grad(lambda_return, (0, 1)))(START, jnp.zeros((1, 2)))
+    np.testing.assert_allclose(values.value[0], cost, rtol=1e-5)
+    np.testing.assert_allclose(values.gradient[0], over_state, atol=1e-5)
     np.testing.assert_allclose(gradients[0], gradient, atol=1e-5)
 
 
-@pytest.mark.parametrize("boldness", [0, 3])
-def test_the_experts_disadvantage_matches_a_dense_solve(trajectories, boldness):
-    values, gradients = jax.jit(evaluate_policy)(trajectories, with_slope(critic, trajectories.states), 1)
-    advice, kl = jax.jit(consult_expert)(trajectories, values, gradients, 1, boldness)
+@pytest.mark.parametrize("inverse_multiplier", [0, 3])
+def test_the_experts_disadvantage_matches_a_dense_solve(trajectories, inverse_multiplier):
+    values, gradients = jax.jit(evaluate_policy)(trajectories, with_gradient(critic, trajectories.states), 1)
+    advice, kl = jax.jit(solve_expert)(trajectories, values, gradients, 1, inverse_multiplier)
 
     # The state at each time as a linear function of all the shifts of the mean.
     weights, own = np.asarray(trajectories.weights[:-1, 0]), np.asarray(gradients[:, 0, 0])
@@ -76,14 +77,14 @@ def test_the_experts_disadvantage_matches_a_dense_solve(trajectories, boldness):
         jacobian = (DYNAMICS * (1 - np.asarray(trajectories.states[time]) ** 2)).T
         reach[time] = jacobian[:, :STATES] @ reach[time - 1]
         reach[time, :, time - 1] += jacobian[:, STATES]
-    curvature = CURVATURE * np.average(np.linalg.norm(values.slope[:-1, 0], axis=-1), weights=weights)
+    curvature = CURVATURE * np.average(np.linalg.norm(values.gradient[:-1, 0], axis=-1), weights=weights)
     hessian = curvature * np.einsum("t,tsi,tsj->ij", weights, reach, reach)
-    temperature = boldness / np.average(np.abs(own) * NOISE, weights=weights)
+    temperature = inverse_multiplier / np.average(np.abs(own) * NOISE, weights=weights)
     system = temperature * hessian[1:, 1:] + np.diag(weights[1:]) / NOISE**2
     later_shifts = -temperature * np.linalg.solve(system, (weights * own)[1:])
 
     np.testing.assert_allclose(advice[0, 0, 0], own[0] + hessian[0, 1:] @ later_shifts, rtol=1e-4)
-    assert (abs(advice[0, 0, 0] - own[0]) > 1e-3) == (kl > 1e-6) == (boldness > 0)
+    assert (abs(advice[0, 0, 0] - own[0]) > 1e-3) == (kl > 1e-6) == (inverse_multiplier > 0)
 
 
 def test_surprisal_is_a_density_over_squashed_and_unbounded_actions():
@@ -99,16 +100,16 @@ def test_surprisal_is_a_density_over_squashed_and_unbounded_actions():
 
 
 def test_weighted_sampling_draws_stored_rows_in_proportion():
-    memory = Replay.empty(jnp.full(6, -1)).add(jnp.arange(4), jnp.ones(4, bool))
-    drawn = memory.sample_by(jnp.array([0, 1, 0, 3, 5, 5.0]), 4000, jax.random.key(0))
+    replay = Replay.empty(jnp.full(6, -1)).add(jnp.arange(4), jnp.ones(4, bool))
+    drawn = replay.sample_by(jnp.array([0, 1, 0, 3, 5, 5.0]), 4000, jax.random.key(0))
     assert set(np.unique(drawn)) == {1, 3}
     assert np.mean(drawn == 3) == pytest.approx(0.75, abs=0.03)
 
 
-def test_stacked_memories_know_their_sizes():
+def test_stacked_buffers_know_their_sizes():
     masks = jnp.arange(8) < jnp.array([[3], [8]])
-    memories = jax.vmap(Replay.empty(jnp.zeros(5)).add)(jnp.ones((2, 8)), masks)
-    assert memories.size.tolist() == [3, 5]
+    buffers = jax.vmap(Replay.empty(jnp.zeros(5)).add)(jnp.ones((2, 8)), masks)
+    assert buffers.size.tolist() == [3, 5]
 
 
 def test_termination_is_learned_from_few_endings_among_many_irrelevant_entries():
@@ -135,14 +136,16 @@ def test_the_critic_does_not_diverge_where_the_system_is_unstable():
 
     def update(fitted, _):
         def backed_up(states):
-            return jnp.tanh(states[:, 0]) + DISCOUNT * fitted.critic(jnp.tanh(8 * states))
+            return jnp.tanh(states[:, 0]) + DISCOUNT * Critic(fitted.training.network, fitted.normalizer)(
+                jnp.tanh(8 * states)
+            )
 
-        targets = with_slope(backed_up, states)
-        return fitted.descend(states, targets, jnp.ones(len(states)), 0.05, 0.01), targets.cost
+        targets = with_gradient(backed_up, states)
+        return fitted.descend(states, targets, jnp.ones(len(states)), 0.05, 0.01), targets.value
 
     def iteration(fitted, _):
         fitted, targets = jax.lax.scan(update, fitted, length=20)
-        return fitted.refreshed(targets.ravel()), jnp.abs(targets).max()
+        return fitted.adapted_to(targets.ravel()), jnp.abs(targets).max()
 
-    largest = jax.lax.scan(iteration, SlopeCritic.random(1, [16, 16], jax.random.key(0)), length=100)[1]
+    largest = jax.lax.scan(iteration, SobolevCritic.random(1, [16, 16], jax.random.key(0)), length=100)[1]
     assert largest.max() < 1.5 / (1 - DISCOUNT)

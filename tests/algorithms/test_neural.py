@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import jax
 import neural_env
 import numpy as np
@@ -57,7 +55,7 @@ def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
 
 
 @pytest.mark.parametrize(
-    ("horizons", "endings", "sight", "gain", "early_share"),
+    ("horizons", "endings", "share", "gain", "early_share"),
     [
         (0, 0, 0.5, 1.5, 1),
         (11, 55, 0.4, 1.5, 0.1),
@@ -68,11 +66,10 @@ def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
         (900, 0, 1, 1.5, 0.1),
     ],
 )
-def test_the_schedule_is_the_manuals(horizons, endings, sight, gain, early_share):
+def test_the_schedule_is_the_manuals(horizons, endings, share, gain, early_share):
     settings = settings_for("env=cartpole", "algo.discount=0.99").algo
-    model = SimpleNamespace(memory=SimpleNamespace(added=10 * horizons), endings=endings)
-    discount, *others = Schedule.reached_by(model, settings, horizon=10)
-    assert (1 / (1 - discount), *others) == pytest.approx((100 * sight, gain, early_share), rel=1e-3)
+    discount, *others = Schedule.after(10 * horizons, endings, settings, horizon=10)
+    assert (1 / (1 - discount), *others) == pytest.approx((100 * share, gain, early_share), rel=1e-3)
 
 
 def test_episodes_are_cut_short_in_a_ruler_pattern():

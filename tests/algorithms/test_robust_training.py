@@ -30,8 +30,8 @@ def test_test_variants_are_scored_apart_and_never_reach_training(algo):
 def test_each_variant_gets_its_own_model():
     experiment = experiment_for(ILQG, 7, 3)
     gains = [variant["gain"] for variant in draw_variants(experiment.task, experiment.settings.variants, 0).train]
-    slopes = trained(experiment, 30).arrays.state.models.maps.slopes
-    np.testing.assert_allclose(slopes[:, 5, 3, 1], 0.3 * np.array(gains), rtol=0.02)
+    matrices = trained(experiment, 30).arrays.state.models.maps.matrices
+    np.testing.assert_allclose(matrices[:, 5, 3, 1], 0.3 * np.array(gains), rtol=0.02)
 
 
 def test_the_control_shares_the_robust_runs_test_variants():

@@ -1,17 +1,17 @@
 """The paper's model: one linear map for each time step (Dual Policy Iteration, equation 17).
 
-A batch has fewer episodes than a map has unknowns, so the slopes are shared with neighbouring time steps and earlier
-batches. They are fitted to how episodes differ from their own batch's mean at the same time, which keeps the movement
-of that mean, along a nonlinear path, from passing for a slope.
+A batch has fewer episodes than a map has unknowns, so data is pooled with neighbouring time steps and earlier batches.
+It is centred on its own batch's mean at the same time, so that the nonlinear path of that mean does not bias the fit.
 """
 
-import dataclasses
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from dpi_cli.core.memory import BATCH_COPIES, require_memory
+from dpi_cli.core.task import TaskSpec
 from dpi_cli.dynamics.model import DynamicsModel, Transitions
 from dpi_cli.dynamics.settings import LinearModelSettings
 from dpi_cli.networks.normalizer import ROUNDING
@@ -25,58 +25,53 @@ RIDGE = 1e-5
 
 
 class LinearMaps(NamedTuple):
-    slopes: Float[Array, "*candidate time state+action state"]
+    matrices: Float[Array, "*candidate time state+action state"]
     mean_inputs: Float[Array, "time state+action"]
     mean_changes: Float[Array, "time state"]
 
     def __call__(self, inputs: Float[Array, "*batch time state+action"]) -> Float[Array, "*batch time state"]:
-        return self.mean_changes + jnp.einsum("...ti,...tio->...to", inputs - self.mean_inputs, self.slopes)
+        return self.mean_changes + jnp.einsum("...ti,...tio->...to", inputs - self.mean_inputs, self.matrices)
 
 
 class LinearModel(DynamicsModel):
     recent: Transitions
     """The newest batches first, with axes (batch, episode, time)."""
     maps: LinearMaps
-    prior_strength: Float[Array, ""]
 
     @classmethod
-    def empty(cls, settings: LinearModelSettings, episodes: int, horizon: int, states: int, actions: int) -> Self:
-        inputs = states + actions
-        maps = LinearMaps(
-            jnp.zeros((horizon, inputs, states)), jnp.zeros((horizon, inputs)), jnp.zeros((horizon, states))
-        )
-        recent = Transitions.empty((settings.batches, episodes, horizon), states, actions)
-        return cls(recent, maps, jnp.float32(settings.prior_strength))
+    def create(cls, settings: LinearModelSettings, spec: TaskSpec, episodes: int, key: PRNGKeyArray) -> Self:
+        inputs, changes, *_ = Transitions.empty((spec.horizon,), spec)
+        maps = LinearMaps(jnp.zeros((*inputs.shape, spec.observation_size)), inputs, changes)
+        return cls(Transitions.empty((settings.batches, episodes, spec.horizon), spec), maps)
 
-    def fit(self, episodes: Transitions, key: PRNGKeyArray) -> Self:
+    @classmethod
+    def require_memory(cls, settings: LinearModelSettings, spec: TaskSpec, episodes: int, variants: int) -> None:
+        numbers = settings.batches * episodes * spec.horizon * (spec.observation_size + spec.action_size)
+        require_memory(BATCH_COPIES * variants * numbers, "The model's data", "algo.linear.batches")
+
+    def fit(self, settings: LinearModelSettings, episodes: Transitions, key: PRNGKeyArray) -> Self:
         recent = jax.tree.map(lambda old, new: jnp.concatenate([new[None], old[:-1]]), self.recent, episodes)
         held_out = jnp.zeros_like(recent.valid).at[0, 0].set(True)
-        both = jax.vmap(lambda valid: _candidates(recent._replace(valid=valid), self.prior_strength))(
+        both = jax.vmap(lambda valid: _candidates(recent._replace(valid=valid), settings.prior_strength))(
             jnp.stack([recent.valid & ~held_out, recent.valid])
         )
         trials, fits = (jax.tree.map(lambda values, index=index: values[index], both) for index in (0, 1))
         scored = episodes.valid[0] & episodes.valid[1:].any(0)
         best = jnp.argmin(jnp.sum(scored[:, None] * jnp.abs(trials(episodes.inputs[0]) - episodes.changes[0]), 1), 0)
-        slopes = jnp.take_along_axis(fits.slopes, best[None, None, None], 0)[0]
-        return dataclasses.replace(self, recent=recent, maps=fits._replace(slopes=slopes))
+        matrices = jnp.take_along_axis(fits.matrices, best[None, None, None], 0)[0]
+        return type(self)(recent, fits._replace(matrices=matrices))
 
     def predict(self, inputs: Float[Array, "episode time state+action"]) -> Float[Array, "episode time state"]:
         return self.maps(inputs)
 
-    def jacobians(
-        self, inputs: Float[Array, "episode time state+action"]
-    ) -> Float[Array, "episode time state state+action"]:
-        slopes = self.maps.slopes.swapaxes(1, 2)
-        return jnp.broadcast_to(slopes, (len(inputs), *slopes.shape))
 
-
-def _candidates(data: Transitions, prior_strength: Float[Array, ""]) -> LinearMaps:
+def _candidates(data: Transitions, prior_strength: float) -> LinearMaps:
     """Least squares at each time step for each neighbour weight, shrunk towards one fit to all time steps."""
     mean_inputs, inputs = _centre(data.inputs, data.valid)
     mean_changes, changes = _centre(data.changes, data.valid)
     scale = jnp.sqrt(jnp.mean(inputs**2, (0, 1, 2))) + ROUNDING * jnp.abs(mean_inputs).max((0, 1)) + 1e-15
     inputs /= scale
-    # Episodes drift apart with time. Without this the late steps, the least linear, would drown the early ones.
+    # Episodes drift apart with time. Without this weight the late steps, the least linear, would dominate the fit.
     spread = jnp.sum(inputs**2, (1, 3), keepdims=True) / inputs.shape[-1]
     counts = data.valid.sum(1)[:, None, :, None]
     ages = jnp.arange(len(inputs))[:, None, None, None]
@@ -94,8 +89,8 @@ def _candidates(data: Transitions, prior_strength: Float[Array, ""]) -> LinearMa
 
         return overall + jnp.linalg.solve(pool(grams) + prior_strength * identity, pool(moments - grams @ overall))
 
-    slopes = jax.vmap(pooled)(jnp.array(NEIGHBOUR_WEIGHTS)) / scale[:, None]
-    return LinearMaps(slopes, mean_inputs[0], mean_changes[0])
+    matrices = jax.vmap(pooled)(jnp.array(NEIGHBOUR_WEIGHTS)) / scale[:, None]
+    return LinearMaps(matrices, mean_inputs[0], mean_changes[0])
 
 
 def _centre(

@@ -1,4 +1,4 @@
-"""A ring of the newest rows of experience."""
+"""A replay buffer of fixed capacity."""
 
 import dataclasses
 from typing import Generic, Self, TypeVar
@@ -24,7 +24,7 @@ class Replay(eqx.Module, Generic[Rows]):
 
     @property
     def capacity(self) -> int:
-        return jax.tree.leaves(self.rows)[0].shape[self.added.ndim]  # a stack of memories has leading axes
+        return jax.tree.leaves(self.rows)[0].shape[self.added.ndim]  # a stack of buffers has leading axes
 
     @property
     def size(self) -> Int[Array, ""]:

@@ -1,6 +1,6 @@
 """Settings of the dynamics models."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -10,12 +10,23 @@ Hidden = Annotated[Widths, Meta(min_length=1), about("Widths of the hidden layer
 StepSize = Annotated[float, Meta(gt=0, le=1)]
 
 
-class LinearModelSettings(Settings, frozen=True, kw_only=True):
+class ModelSettings(Settings, frozen=True, kw_only=True):
+    """A group of these, in the settings of `aggrevated_ilqg`, is a model that `algo.model` can name."""
+
+    builder: ClassVar[str]
+    """`module:name` of the `DynamicsModel`."""
+
+
+class LinearModelSettings(ModelSettings, frozen=True, kw_only=True):
+    builder: ClassVar[str] = "dpi_cli.dynamics.linear:LinearModel"
+
     batches: Annotated[Repeats, about("The newest batches that the fit uses.")] = 2
     prior_strength: Annotated[Positive, about("How many samples the one fit to all time steps is worth.")] = 0.5
 
 
-class NetworkModelSettings(Settings, frozen=True, kw_only=True):
+class NetworkModelSettings(ModelSettings, frozen=True, kw_only=True):
+    builder: ClassVar[str] = "dpi_cli.dynamics.neural:NeuralDynamics"
+
     hidden: Annotated[Widths, about("Widths of the hidden layers.")] = (128, 128, 128)
     updates: Annotated[Repeats, about("Adam steps in each iteration.")] = 100
     batch_size: Annotated[Repeats, about("Transitions in each Adam step.")] = 128

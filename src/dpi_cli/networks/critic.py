@@ -1,11 +1,9 @@
 """A network for the cost-to-go, whatever the scale of the costs."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Self
 
 import equinox as eqx
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.networks.normalizer import Normalizer
@@ -13,17 +11,13 @@ from dpi_cli.networks.normalizer import Normalizer
 
 class Critic(eqx.Module):
     network: Mlp
-    units: Normalizer
-    """The statistics of the values, in which the network's output is read."""
+    normalizer: Normalizer
+    """Of the values. The network predicts normalised ones."""
 
-    @classmethod
-    def random(cls, features: int, hidden: Sequence[int], key: PRNGKeyArray) -> Self:
-        return cls(Mlp.random([features, *hidden, 1], "tanh", key), Normalizer.identity(1))
-
-    def __call__(self, features: Float[Array, "*batch feature"]) -> Float[Array, " *batch"]:
-        return (self.network(features) * self.units.scale + self.units.mean)[..., 0]
+    def __call__(self, states: Float[Array, "*batch state"]) -> Float[Array, " *batch"]:
+        return self.normalizer.inverse(self.network(states))[..., 0]
 
     def adapted_to(self, targets: Float[Array, " sample"], mask: Bool[Array, " sample"], rate: ArrayLike) -> Self:
-        """The same function, in units that suit these targets."""
-        units = self.units.blend(targets[:, None], mask, rate)
-        return dataclasses.replace(self, network=self.network.rescaled(self.units, units), units=units)
+        """The same function, with the normaliser moved towards these targets."""
+        normalizer = self.normalizer.blend(targets[:, None], mask, rate)
+        return type(self)(self.network.renormalize_outputs(self.normalizer, normalizer), normalizer)

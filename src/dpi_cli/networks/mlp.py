@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -11,11 +12,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from dpi_cli.networks.normalizer import Normalizer
-from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.numerics.arrays import AnyArray, take
 
 Activation = Literal["tanh", "silu"]
 InnerActivation = Activation | Literal["algebraic"]
 """For networks that are never exported, and run on JAX arrays only."""
+
+MOST_GROWTH = 2.0
+"""A limit for `renormalize_*`. The spread of an entry that was almost constant can jump a millionfold."""
 
 
 @jax.custom_jvp
@@ -49,20 +53,22 @@ class Mlp(eqx.Module):
 
     @classmethod
     def random(
-        cls, sizes: Sequence[int], activation: InnerActivation, key: PRNGKeyArray, output_scale: float = 0
+        cls,
+        sizes: Sequence[int],
+        activation: InnerActivation,
+        key: PRNGKeyArray,
+        output_scale: float = 0,
+        orthogonal: bool = False,
     ) -> Self:
-        """By default the output starts at zero, whatever the inputs' units."""
-        shapes = list(itertools.pairwise(sizes))
-        keys = jax.random.split(key, len(shapes))
-        weights = [jax.random.normal(key, shape) / shape[0] ** 0.5 for key, shape in zip(keys, shapes, strict=True)]
-        weights[-1] *= output_scale
-        return cls(tuple(weights), tuple(jnp.zeros(size) for size in sizes[1:]), activation)
+        """Gaussian weights, or orthogonal ones of gain sqrt(2). By default the output starts at zero."""
 
-    def made_orthogonal(self, key: PRNGKeyArray) -> Self:
-        """The hidden layers drawn again, orthogonal with gain sqrt(2)."""
-        draw, (*hidden, last) = jax.nn.initializers.orthogonal(2**0.5), self.weights
-        redrawn = [draw(jax.random.fold_in(key, index), weight.shape) for index, weight in enumerate(hidden)]
-        return dataclasses.replace(self, weights=(*redrawn, last))
+        def draw(key: PRNGKeyArray, shape: tuple[int, int]) -> Array:
+            if orthogonal:
+                return jax.nn.initializers.orthogonal(2**0.5)(key, shape)
+            return jax.random.normal(key, shape) / shape[0] ** 0.5
+
+        *hidden, last = map(draw, jax.random.split(key, len(sizes) - 1), itertools.pairwise(sizes))
+        return cls((*hidden, last * output_scale), tuple(jnp.zeros(size) for size in sizes[1:]), activation)
 
     def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         """Entries beyond the first layer's width are not read: a policy senses only the start of the state."""
@@ -75,15 +81,20 @@ class Mlp(eqx.Module):
         """Whether the output does not yet depend on the input."""
         return ~self.weights[-1].any()
 
-    def renormalized(self, old: Normalizer, new: Normalizer) -> Self:
-        """The same function of raw inputs, once they are normalised by `new` in place of `old`."""
-        width = len(self.weights[0])
-        weight = self.weights[0] * (new.scale / old.scale)[:width, None]
-        bias = self.biases[0] + old(new.mean)[:width] @ self.weights[0]
+    def renormalize_inputs(self, old: Normalizer, new: Normalizer, most_growth: float = math.inf) -> Self:
+        """The same function of raw inputs, once they are normalised by `new` in place of `old`.
+
+        No weight grows by more than `most_growth`. A blank network is kept, as it was drawn for normalised inputs.
+        """
+        old, new = take((old, new), slice(len(self.weights[0])))
+        scale, blank = jnp.maximum(old.scale, new.scale / most_growth), self.is_blank()
+        weight = self.weights[0] * jnp.where(blank, 1, new.scale / scale)[:, None]
+        bias = self.biases[0] + jnp.where(blank, 0, (new.mean - old.mean) / scale) @ self.weights[0]
         return dataclasses.replace(self, weights=(weight, *self.weights[1:]), biases=(bias, *self.biases[1:]))
 
-    def rescaled(self, old: Normalizer, new: Normalizer) -> Self:
-        """The same raw outputs, once they are read in the units of `new` in place of `old`."""
-        weight = self.weights[-1] * (old.scale / new.scale)
-        bias = new(self.biases[-1] * old.scale + old.mean)
+    def renormalize_outputs(self, old: Normalizer, new: Normalizer, most_growth: float = math.inf) -> Self:
+        """The same for the first outputs, as many as the normalisers have (PopArt: van Hasselt et al. 2016)."""
+        size, scale = len(new.mean), jnp.minimum(old.scale, new.scale * most_growth)
+        weight = self.weights[-1] * jnp.ones_like(self.biases[-1]).at[:size].set(scale / new.scale)
+        bias = jnp.asarray(self.biases[-1]).at[:size].set(new(self.biases[-1][:size] * scale + old.mean))
         return dataclasses.replace(self, weights=(*self.weights[:-1], weight), biases=(*self.biases[:-1], bias))

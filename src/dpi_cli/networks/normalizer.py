@@ -1,4 +1,4 @@
-"""Observation normalisation."""
+"""Running statistics, which bring values to zero mean and unit variance."""
 
 from typing import Self, cast
 
@@ -17,7 +17,7 @@ class Normalizer(eqx.Module):
     deviation: Float[Array, " size"]
     """Zero for an entry that has never changed."""
     scale: Float[Array, " size"]
-    """The deviation where that is usable, and otherwise a unit that leaves the entry near zero."""
+    """The deviation where that is usable, and otherwise a divisor that leaves the entry near zero."""
 
     @classmethod
     def identity(cls, size: int) -> Self:
@@ -25,6 +25,9 @@ class Normalizer(eqx.Module):
 
     def __call__(self, values: Float[AnyArray, "*batch size"]) -> Float[Array, "*batch size"]:
         return cast(Array, (values - self.mean) / self.scale)
+
+    def inverse(self, normalized: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
+        return self.mean + self.scale * normalized
 
     def blend(self, values: Float[Array, "*batch size"], mask: Bool[Array, " *batch"], rate: ArrayLike) -> Self:
         """The statistics of a mixture in which the masked `values` have weight `rate`."""

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 AnyArray: TypeAlias = jax.Array | np.ndarray
 Tree = TypeVar("Tree")
+Entries: TypeAlias = tuple[int, ...] | slice | int | None
 
 TINY = 1e-30
 """Guards a division without setting a scale: costs may be a million times smaller than usual."""
@@ -33,6 +34,12 @@ def limit_norms(vectors: Float[Array, "*batch size"], multiple: float) -> Float[
 
 def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda first, second: jnp.where(condition, first, second), if_true, if_false)
+
+
+def take(tree: Tree, entries: Entries) -> Tree:
+    """These entries of every array's last axis. None is all of them."""
+    index = np.array(entries, int) if isinstance(entries, tuple) else entries
+    return tree if index is None else jax.tree.map(lambda values: values[..., index], tree)
 
 
 def merge_leading(tree: Tree, axes: int) -> Tree:

@@ -31,7 +31,7 @@ def search_multiplier(
 ) -> Search[Expert]:
     """Find a multiplier at which `solve(multiplier) -> (kl, expert)` comes within 10% of `target_kl`.
 
-    If none does, the result is the boldest trial that stayed inside. A non-finite KL counts as outside.
+    If none does, the result is the least multiplier tried that stayed inside. A non-finite KL counts as outside.
     """
 
     def unfinished(carry: tuple[Search[Expert], Array, Array, Array]) -> Bool[Array, ""]:

@@ -1,4 +1,4 @@
-"""Sums of future cost along one lane."""
+"""Sums of future cost along one environment's steps."""
 
 import jax
 import jax.numpy as jnp

@@ -16,6 +16,9 @@ from dpi_cli.numerics.arrays import AnyArray
 
 Squash = Literal["tanh", "clip", "argmax"]
 
+MOST_INITIAL_SHARE = 0.95
+"""Of the half range. Nearer a limit, tanh passes too little gradient."""
+
 
 class ActionTransform(eqx.Module):
     """From a latent to an action inside the environment's limits."""
@@ -51,11 +54,26 @@ class Controller(Policy):
 
     @classmethod
     def random(
-        cls, spec: TaskSpec, hidden: Sequence[int], squash: Squash, key: PRNGKeyArray, activation: Activation = "tanh"
+        cls,
+        spec: TaskSpec,
+        hidden: Sequence[int],
+        squash: Squash,
+        key: PRNGKeyArray,
+        activation: Activation = "tanh",
+        orthogonal: bool = False,
     ) -> Self:
-        """A controller that starts at the centre of the action's range, and reads only the sensed entries."""
-        network = Mlp.random([spec.sensed_size, *hidden, spec.choices or spec.action_size], activation, key)
-        return cls(Normalizer.identity(spec.observation_size), network, ActionTransform.for_task(spec, squash))
+        """A controller that starts at the task's neutral action, and reads only the sensed entries."""
+        sizes, transform = (
+            [spec.sensed_size, *hidden, spec.choices or spec.action_size],
+            ActionTransform.for_task(spec, squash),
+        )
+        network = Mlp.random(sizes, activation, key, orthogonal=orthogonal)
+        if spec.action_centre is not None and not spec.choices:
+            latent = (spec.action_centre - transform.centre) / transform.half_range
+            squashed = (squash == "tanh") & jnp.isfinite(transform.high - transform.low)
+            latent = jnp.where(squashed, jnp.arctanh(jnp.clip(latent, -MOST_INITIAL_SHARE, MOST_INITIAL_SHARE)), latent)
+            network = dataclasses.replace(network, biases=(*network.biases[:-1], latent))
+        return cls(Normalizer.identity(spec.observation_size), network, transform)
 
     def latent(self, observation: Float[AnyArray, "*batch state"]) -> Float[Array, "*batch latent"]:
         return self.network(self.normalizer(observation))
@@ -71,8 +89,3 @@ class Controller(Policy):
     ) -> tuple[Float[AnyArray, "*batch latent"], Float[AnyArray, "*batch action"]]:
         latent = self.network(self.normalizer(observation))
         return latent, self.action_transform(latent)
-
-    def renormalized(self, normalizer: Normalizer) -> Self:
-        """The same behaviour under new statistics."""
-        network = self.network.renormalized(self.normalizer, normalizer)
-        return dataclasses.replace(self, normalizer=normalizer, network=network)

@@ -31,6 +31,7 @@ class Score(NamedTuple):
 class UpdateReport(NamedTuple):
     improvement: Scalar
     distance: Scalar
+    nonfinite_gradients: Int[Array, ""]
 
 
 def fisher_product(
@@ -55,7 +56,7 @@ def natural_gradient_update(
     def flat_score(point: Flat) -> Score:
         return score(unflatten(point))
 
-    def take_step(point: Flat, number: Int[Array, ""]) -> tuple[Flat, tuple[Score, Score]]:
+    def take_step(point: Flat, number: Int[Array, ""]) -> tuple[Flat, tuple[Score, Score, Array]]:
         (loss, distance), gradient = jax.value_and_grad(flat_score, has_aux=True)(point)
         before = Score(loss, distance)
         gradient /= jnp.abs(gradient).max() + TINY  # only its direction matters, and the cost's scale is arbitrary
@@ -66,10 +67,10 @@ def natural_gradient_update(
         step = direction * jnp.sqrt(2 * AIM * radius / settings.steps / (direction @ gradient))  # equation 16
         # k steps of size beta / k can add up to k beta, so each is held to its share of the distance from the start.
         point, after = _line_search(flat_score, point, before, step, radius * number / settings.steps)
-        return point, (before, after)
+        return point, (before, after, ~jnp.isfinite(gradient).all())
 
-    point, (before, after) = jax.lax.scan(take_step, start, jnp.arange(1, settings.steps + 1))
-    return unflatten(point), UpdateReport(before.loss[0] - after.loss[-1], after.distance[-1])
+    point, (before, after, nonfinite) = jax.lax.scan(take_step, start, jnp.arange(1, settings.steps + 1))
+    return unflatten(point), UpdateReport(before.loss[0] - after.loss[-1], after.distance[-1], nonfinite.sum())
 
 
 def _line_search(
@@ -103,9 +104,10 @@ def improve_policy(
     losses: Callable[[Any], Float[Array, " sample"]],
     radius: ArrayLike,
     settings: NaturalGradientSettings,
+    anchor: Any = None,
 ) -> tuple[PolicyType, UpdateReport]:
-    """Equation 15: lower the mean of `losses(distribution)` within a mean KL of `radius` from `policy`."""
-    anchor = policy.distribution(observations)
+    """Equation 15: lower the mean of `losses(distribution)` within a mean KL of `radius` from `anchor`, or `policy`."""
+    anchor = anchor or policy.distribution(observations)
     fisher_observations = observations[spread_sample(mask, settings.fisher_samples)]
 
     def score(parameters: Any) -> Score:

@@ -12,13 +12,16 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.policy import Policy
 from dpi_cli.networks.mlp import Mlp
-from dpi_cli.numerics.arrays import AnyArray, select
-from dpi_cli.policies.controller import Controller
+from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.policies.controller import ActionTransform, Controller
+
+LEAST_LOG_DEVIATION, LOG_DEVIATION_RANGE, OUTPUT_SHIFT = -3.0, 3.5, 0.6
+"""A state-dependent log standard deviation is a shifted sigmoid of the network's output."""
 
 
 class Gaussian(NamedTuple):
     mean: Float[Array, "*batch latent"]
-    deviation: Float[Array, " latent"]
+    deviation: Float[Array, "*#batch latent"]
 
     def log_probability(self, latent: Float[Array, "*batch latent"]) -> Float[Array, " *batch"]:
         squared = ((latent - self.mean) / self.deviation) ** 2
@@ -62,7 +65,11 @@ class StochasticPolicy(Policy):
     ) -> tuple[Float[AnyArray, "*batch latent"], Float[AnyArray, "*batch action"]]:
         # This runs at every simulator step, where looking up a module's method costs more than the network.
         controller = self.controller
-        latent = controller.network(controller.normalizer(observation)) + noise
+        latent = controller.network(controller.normalizer(observation))
+        if latent.shape[-1] > noise.shape[-1]:  # the second block of outputs is the spread
+            latent, log_deviation = mean_and_log_deviation(latent)
+            noise = log_deviation.__array_namespace__().exp(log_deviation) * noise
+        latent = latent + noise
         return latent, controller.action_transform(latent)
 
     def parameters(self) -> Any:
@@ -70,56 +77,91 @@ class StochasticPolicy(Policy):
         return self.controller.network
 
     def with_parameters(self, parameters: Any) -> Self:
-        return eqx.tree_at(type(self).parameters, self, parameters)
+        return eqx.tree_at(type(self).parameters, self, parameters, is_leaf=lambda node: node is None)
 
     def started_from(self, controller: Controller, noise: float) -> Self:
         return dataclasses.replace(self, controller=controller)
 
     def adapted_to(
-        self,
-        observations: Float[Array, "*batch state"],
-        mask: Bool[Array, " *batch"],
-        rate: ArrayLike,
-        compensate: ArrayLike = True,
+        self, observations: Float[Array, "*batch state"], mask: Bool[Array, " *batch"], rate: ArrayLike
     ) -> Self:
-        """Move the normaliser towards these observations, and with `compensate` keep the policy as it was.
-
-        A network whose output is still zero is left as it is: its first layer was drawn for normalised inputs.
-        """
-        normalizer = self.controller.normalizer.blend(observations, mask, rate)
-        fresh = dataclasses.replace(self.controller, normalizer=normalizer)
-        rewrites = ~self.controller.network.is_blank() & compensate
-        controller = select(rewrites, self.controller.renormalized(normalizer), fresh)
-        return dataclasses.replace(self, controller=controller)
+        """The same policy, with its normaliser moved towards these observations."""
+        old, network, transform = self.controller.normalizer, self.controller.network, self.controller.action_transform
+        new = old.blend(observations, mask, rate)
+        return dataclasses.replace(self, controller=Controller(new, network.renormalize_inputs(old, new), transform))
 
 
 class GaussianPolicy(StochasticPolicy):
-    """Gaussian noise on the latent, with a learned deviation that does not depend on the state."""
+    """Gaussian noise on the latent. Its standard deviation is `least_noise + exp(log_extra_noise)` in every state.
 
-    log_extra_noise: Float[Array, " latent"]
-    least_noise: Float[Array, ""]
+    Without those two it depends on the state, and the network has a second block of outputs for it.
+    """
+
+    log_extra_noise: Any = None
+    least_noise: Any = None
 
     @classmethod
     def around(cls, controller: Controller, noise: float, least_noise: float = 0.0) -> Self:
         log_extra_noise = jnp.log(jnp.zeros_like(controller.action_transform.low) + noise - least_noise)
         return cls(controller, log_extra_noise, jnp.float32(least_noise))
 
+    @classmethod
+    def state_dependent(cls, controller: Controller, noise: float) -> Self:
+        """It starts with this standard deviation everywhere, or the nearest one at which the sigmoid is not flat."""
+        share = min(max((math.log(noise) - LEAST_LOG_DEVIATION) / LOG_DEVIATION_RANGE, 0.05), 0.95)
+        weight, bias = controller.network.weights[-1], controller.network.biases[-1]
+        outputs = jnp.full_like(bias, 2 * (math.atanh(2 * share - 1) - OUTPUT_SHIFT))
+        return cls(_with_last_layer(controller, jnp.hstack([weight, 0 * weight]), jnp.hstack([bias, outputs])))
+
+    def without_noise(self) -> Controller:
+        actions, network = len(self.controller.action_transform.low), self.controller.network
+        return _with_last_layer(self.controller, network.weights[-1][:, :actions], network.biases[-1][:actions])
+
     @property
     def deviation(self) -> Float[Array, " latent"]:
         return self.least_noise + self.log_extra_noise.__array_namespace__().exp(self.log_extra_noise)
 
-    def parameters(self) -> tuple[Mlp, Float[Array, " latent"]]:
+    def parameters(self) -> tuple[Mlp, Float[Array, " latent"] | None]:
         return self.controller.network, self.log_extra_noise
 
     def distribution(self, observation: Float[Array, "*batch state"]) -> Gaussian:
-        return Gaussian(self.controller.latent(observation), self.deviation)
+        if self.log_extra_noise is not None:
+            return Gaussian(self.controller.latent(observation), self.deviation)
+        mean, log_deviation = mean_and_log_deviation(self.controller.latent(observation))
+        return Gaussian(mean, jnp.exp(log_deviation))
 
     def draw_noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape noise"]:
-        return self.deviation * jax.random.normal(key, (*shape, len(self.log_extra_noise)))
+        draws = jax.random.normal(key, (*shape, len(self.controller.action_transform.low)))
+        return draws if self.log_extra_noise is None else self.deviation * draws
 
     def started_from(self, controller: Controller, noise: float) -> Self:
         extra = jnp.full_like(self.log_extra_noise, jnp.maximum(noise - self.least_noise, noise / 10))
         return dataclasses.replace(self, controller=controller, log_extra_noise=jnp.log(extra))
+
+
+def mean_and_log_deviation(outputs: Any) -> tuple[Float[Array, "*batch action"], Float[Array, "*batch action"]]:
+    """What the outputs of a state-dependent policy's network stand for."""
+    actions = outputs.shape[-1] // 2
+    share = 0.5 + 0.5 * outputs.__array_namespace__().tanh(0.5 * outputs[..., actions:] + OUTPUT_SHIFT)
+    return outputs[..., :actions], LEAST_LOG_DEVIATION + LOG_DEVIATION_RANGE * share
+
+
+def surprisal(
+    action_transform: ActionTransform,
+    latent: Float[Array, "*batch action"],
+    log_deviation: Float[Array, "*batch action"],
+    draw: Float[Array, "*batch action"],
+) -> Float[Array, "*batch action"]:
+    """-log density of each squashed action, scaled to [-1, 1] (Haarnoja et al. 2018, appendix C)."""
+    log_derivative = 2 * (math.log(2) - latent - jax.nn.softplus(-2 * latent))  # log(1 - tanh^2), without underflow
+    squashed = jnp.isfinite(action_transform.high - action_transform.low)
+    return 0.5 * (draw**2 + math.log(2 * math.pi)) + log_deviation + jnp.where(squashed, log_derivative, 0)
+
+
+def _with_last_layer(controller: Controller, weight: Array, bias: Array) -> Controller:
+    network = controller.network
+    network = Mlp((*network.weights[:-1], weight), (*network.biases[:-1], bias), network.activation)
+    return Controller(controller.normalizer, network, controller.action_transform)
 
 
 class CategoricalPolicy(StochasticPolicy):

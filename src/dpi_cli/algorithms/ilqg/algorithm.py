@@ -1,25 +1,26 @@
 """AggreVaTeD-iLQG: Algorithm 1 of Dual Policy Iteration, with a model and an expert for each training variant."""
 
+import functools
+import pkgutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from dpi_cli.algorithms.ilqg.expert import Advice, linearize, solve_expert
+from dpi_cli.algorithms.ilqg.expert import Advice, closed_loop_stages, solve_expert
 from dpi_cli.algorithms.ilqg.settings import IlqgSettings
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.cost import CostSum, QuadraticCost
-from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
+from dpi_cli.core.memory import require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
-from dpi_cli.dynamics.linear import LinearModel
+from dpi_cli.core.traced import jit_traced
 from dpi_cli.dynamics.model import DynamicsModel, Transitions, prediction_error
-from dpi_cli.dynamics.network import NetworkModel
 from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.networks.train_state import gradient_metrics
 from dpi_cli.numerics.arrays import limiting_factors, masked_mean, merge_leading
 from dpi_cli.numerics.multiplier import Search
 from dpi_cli.policies.controller import Controller
@@ -31,6 +32,8 @@ EXPERT_MATRICES = 8
 """About how many matrices over the state and the action are held for each step."""
 GRADIENT_LIMIT = 3.0
 """No state's gradient may exceed this many times the mean: contacts make outliers."""
+MOST_NONFINITE_STREAK = 5
+"""A model has diverged once its predictions were not finite in this many iterations in a row."""
 
 
 class IlqgState(NamedTuple):
@@ -42,6 +45,7 @@ class IlqgState(NamedTuple):
     last_cost: Float[Array, ""]
     last_prediction: Float[Array, ""]
     """The improvement that the last update promised. The next batch shows what it gave."""
+    nonfinite_streaks: Int[Array, " variant"]
 
 
 class AggrevatedIlqg(Algorithm[IlqgState]):
@@ -64,32 +68,21 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         steps = settings.episodes * self.spec.horizon
         require_memory(EXPERT_MATRICES * steps * width**2, "The LQR expert", "env.horizon or algo.episodes")
         require_memory(training_numbers(settings.hidden, len(variants) * steps), "An update", "algo.hidden")
-        if settings.model == "network":
-            hidden, jacobian_rows = settings.network.hidden, steps * self.spec.observation_size
-            numbers = (
-                len(variants) * training_numbers(hidden, settings.network.batch_size) + sum(hidden) * jacobian_rows
-            )
-            require_memory(numbers, "The model", "algo.network.hidden, env.horizon or algo.episodes")
-            stored, setting = settings.network.memory, "algo.network.memory"
-        else:
-            stored, setting = settings.linear.batches * steps, "algo.linear.batches"
-        require_memory(BATCH_COPIES * len(variants) * stored * width, "The model's data", setting)
+        self._model_type.require_memory(settings.model_settings, self.spec, settings.episodes, len(variants))
         return RolloutSampler(task, Plan(settings.episodes, self.spec.horizon, true_state=True), variants)
 
-    @eqx.filter_jit
+    @property
+    def _model_type(self) -> type[DynamicsModel]:
+        return pkgutil.resolve_name(self.settings.model_settings.builder)
+
+    @jit_traced()
     def init(self, variants: int, key: PRNGKeyArray) -> IlqgState:
-        settings, sizes = self.settings, (self.spec.observation_size, self.spec.action_size)
-        policy_key, model_key = jax.random.split(key)
+        settings, (policy_key, model_key) = self.settings, jax.random.split(key)
         controller = Controller.random(self.spec, settings.hidden, "tanh", policy_key)
-
-        def new_model(key: PRNGKeyArray) -> DynamicsModel:
-            if settings.model == "linear":
-                return LinearModel.empty(settings.linear, settings.episodes, self.spec.horizon, *sizes)
-            return NetworkModel.random(settings.network, *sizes, key)
-
         policy = GaussianPolicy.around(controller, settings.noise, settings.least_noise)
-        models = jax.vmap(new_model)(jax.random.split(model_key, variants))
-        return IlqgState(policy, models, jnp.zeros(variants), jnp.int32(0), jnp.float32(jnp.nan), jnp.float32(jnp.nan))
+        create = functools.partial(self._model_type.create, settings.model_settings, self.spec, settings.episodes)
+        models, unknown = jax.vmap(create)(jax.random.split(model_key, variants)), jnp.float32(jnp.nan)
+        return IlqgState(policy, models, jnp.zeros(variants), jnp.int32(0), unknown, unknown, jnp.zeros(variants, int))
 
     def started_from(self, state: IlqgState, controller: Controller, noise: float) -> IlqgState:
         return state._replace(policy=state.policy.started_from(controller, noise))
@@ -100,7 +93,7 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
     def controller(self, state: IlqgState) -> Controller:
         return state.policy.controller
 
-    @eqx.filter_jit
+    @jit_traced()
     def step(self, state: IlqgState, batch: Rollouts, key: PRNGKeyArray) -> tuple[IlqgState, Metrics]:
         settings = self.settings
         episode_cost = masked_mean(batch.costs.sum(-1), batch.valid[..., 0])
@@ -133,6 +126,8 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
 
         gains = disadvantages(anchor) - disadvantages(policy.distribution(observations))
         predicted = jnp.where(usable, gains, 0).sum() / jnp.maximum(batch.valid[..., 0].sum(), 1)  # Lemma 2.1
+        streaks = jnp.where(jnp.isfinite(model_errors), 0, state.nonfinite_streaks + 1)
+        health = gradient_metrics(state.models, models)
         metrics = {
             "model_error": model_errors.mean(),
             "predicted_improvement": state.last_prediction,
@@ -144,9 +139,11 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
             "regularization": experts.multiplier.mean() / jnp.max(anchor.deviation) ** 2,
             "noise": policy.deviation.mean(),
             "learned_share": usable.mean(),
+            "nonfinite_gradients": health["nonfinite_gradients"] + report.nonfinite_gradients,
+            "diverged": health["diverged"] | (streaks.max() >= MOST_NONFINITE_STREAK),
         }
         multipliers = jnp.where(experts.feasible & (settings.expert_kl > 0), experts.multiplier, state.multipliers)
-        return IlqgState(policy, models, multipliers, state.iteration + 1, episode_cost, predicted), metrics
+        return IlqgState(policy, models, multipliers, state.iteration + 1, episode_cost, predicted, streaks), metrics
 
     def _fit_and_plan(
         self,
@@ -158,13 +155,12 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
     ) -> tuple[DynamicsModel, Search[Advice], Float[Array, ""]]:
         """Lines 5 to 7 of Algorithm 1, for one variant."""
         assert self.spec.cost is not None
-        inputs = jnp.concatenate([episodes.observations, episodes.actions], -1)
-        transitions = Transitions(inputs, episodes.next_observations - episodes.observations, episodes.valid)
+        transitions = Transitions.of(episodes)
         error_on_new_data = prediction_error(model, transitions)
-        model = model.fit(transitions, key)
+        model = model.fit(self.settings.model_settings, transitions, key)
         posture = jnp.array([self.settings.posture.get(name, 0.0) for name in self.spec.observation_names])
         cost = CostSum((self.spec.cost, QuadraticCost(posture, jnp.zeros_like(posture), jnp.zeros(()))))
-        stages = linearize(
+        stages = closed_loop_stages(
             model, policy, cost if self.settings.posture else self.spec.cost, episodes, self.settings.hindsight
         )
         discount, target_kl = self.settings.discount, self.settings.expert_kl
@@ -172,7 +168,7 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         return model, expert, error_on_new_data
 
     def _within_ranges(self, observations: Float[Array, "variant env time state"]) -> Bool[Array, "variant env time"]:
-        """True until an episode first leaves `fit_within`: a fallen body teaches nothing about staying up."""
+        """True until an episode first leaves `fit_within`. Steps after a failure would distort the model's fit."""
         outside = jnp.zeros(observations.shape[:-1], bool)
         for name, (low, high) in self.settings.fit_within.items():
             values = observations[..., self.spec.observation_names.index(name)]

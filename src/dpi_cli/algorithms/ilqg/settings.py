@@ -4,7 +4,8 @@ from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
-from dpi_cli.dynamics.settings import LinearModelSettings, NetworkModelSettings
+from dpi_cli.dynamics.settings import LinearModelSettings, ModelSettings, NetworkModelSettings
+from dpi_cli.errors import unknown_name
 from dpi_cli.settings.base import (
     AlgoSettings,
     Count,
@@ -27,7 +28,7 @@ class IlqgSettings(AlgoSettings, frozen=True, kw_only=True):
     default_eval_every: ClassVar[int] = 2_000
 
     model: Annotated[
-        Literal["linear", "network"], about("`linear`: the paper's fit per time step. `network`: a linearised network.")
+        str, about("`linear`: the paper's fit per time step. `network`: a linearised network. Or a model of your own.")
     ] = "network"
     episodes: Annotated[Repeats, about("Episodes in each iteration, for each training variant.")] = 5
     discount: Annotated[Fraction, about("The expert's discount.")] = 0.97
@@ -59,12 +60,19 @@ class IlqgSettings(AlgoSettings, frozen=True, kw_only=True):
     network: NetworkModelSettings = NetworkModelSettings()
 
     def __post_init__(self) -> None:
+        models = [name for name in self.__struct_fields__ if isinstance(getattr(self, name), ModelSettings)]
+        if self.model not in models:
+            raise unknown_name("algo.model", self.model, models)
         if self.least_noise >= self.noise:
             raise ValueError(f"algo.noise ({self.noise}) must be above algo.least_noise ({self.least_noise})")
         if self.model == "linear" and self.episodes < 2:
             raise ValueError("the linear model compares episodes, so algo.episodes must be 2 or more")
         if self.update == "imitation" and self.expert_kl == 0:
             raise ValueError("with expert_kl=0 the expert is the policy itself, so raise it or drop update=imitation")
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return getattr(self, self.model)
 
     def label(self) -> str:
         return f"{self.name} ({self.model} model)"

@@ -1,7 +1,7 @@
-"""The expert of `aggrevated_neural`: a short look ahead in the world model, with a critic at its end.
+"""The expert of `aggrevated_neural`: short rollouts in the model, with a critic at their end.
 
-The closed loop is linearised along each imagined trajectory, with its noise held fixed. x is the state's offset from
-the trajectory, and u an offset to the policy's mean and log noise. Cost includes the entropy term throughout.
+The closed loop is linearised along each rollout with its noise held fixed (stochastic value gradients: Heess et al.
+2015). x is the state's offset from the rollout, and u an offset to the policy's mean and log standard deviation.
 """
 
 from collections.abc import Callable
@@ -12,17 +12,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from dpi_cli.algorithms.neural.critic import Values
-from dpi_cli.algorithms.neural.shaping import NoveltyBonus
+from dpi_cli.algorithms.neural.schedule import Schedule
+from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.structure import Structure
-from dpi_cli.dynamics.world import WorldModel
 from dpi_cli.numerics.arrays import TINY, limit_norms
+from dpi_cli.numerics.linearize import jacobians
 from dpi_cli.numerics.riccati import Quadratic, Stage, riccati_step
-from dpi_cli.policies.actor import Actor, mean_and_log_noise, surprisal
+from dpi_cli.policies.stochastic import GaussianPolicy, mean_and_log_deviation, surprisal
 
-SLOPE_LIMIT = 10.0
-"""No trajectory's gradient may exceed this many times the mean. A tighter limit hides the risk of falling."""
+GRADIENT_LIMIT = 10.0
+"""No rollout's value gradient may exceed this many times the mean. A tighter limit hides the risk of termination."""
 CURVATURE = 0.3
-"""The expert's price for leaving the trajectory by a standard deviation, as a share of the typical slope."""
+"""The expert's cost for leaving the rollout by a standard deviation, as a share of the typical value gradient."""
 
 
 class Trajectories(NamedTuple):
@@ -32,7 +33,7 @@ class Trajectories(NamedTuple):
     costs: Float[Array, "time row"]
     discounts: Values
     """The discount times the chance of going on, and its gradient at the state that was reached."""
-    noise: Float[Array, "time row action"]
+    deviations: Float[Array, "time row action"]
     surprisals: Float[Array, "time row"]
     """The mean over the actions."""
     pull_back: Callable[[tuple[Array, Array]], tuple[Array, Array]]
@@ -41,64 +42,48 @@ class Trajectories(NamedTuple):
     @property
     def weights(self) -> Float[Array, "time+1 row"]:
         """The discounted chance of reaching each state."""
-        return jnp.cumprod(jnp.pad(self.discounts.cost, ((1, 0), (0, 0)), constant_values=1), 0)
-
-
-class EntropyTerm(NamedTuple):
-    """A step costs `price` for each nat by which each action's entropy falls short of `target`."""
-
-    price: ArrayLike
-    target: ArrayLike
+        return jnp.cumprod(jnp.pad(self.discounts.value, ((1, 0), (0, 0)), constant_values=1), 0)
 
 
 def imagine(
-    actor: Actor,
+    policy: GaussianPolicy,
     model: WorldModel,
-    known_cost: Callable[[Array, Array], Array] | None,
-    entropy: EntropyTerm,
-    discount: ArrayLike,
+    structure: Structure | None,
+    objective: Callable[[Array, Array, Array | None, Array], Array],
+    schedule: Schedule,
     starts: Float[Array, "row state"],
     length: int,
     key: PRNGKeyArray,
-    noise_gain: ArrayLike = 1.0,
-    structure: Structure | None = None,
-    bonus: NoveltyBonus | None = None,
 ) -> Trajectories:
-    rows, actions = len(starts), len(actor.action_transform.low)
+    """`objective(next states, actions, predicted costs, surprisals)` is the cost of a step."""
+    controller, (action_key, model_key, sensor_key) = policy.controller, jax.random.split(key, 3)
+    draws = policy.draw_noise(action_key, (length, len(starts)))
+    errors = schedule.noise_gain * model.draw_noise(length, len(starts), model_key)
+    sensor_noise = structure and (
+        structure.sensor_noise / controller.normalizer.scale * jax.random.normal(sensor_key, (length, *starts.shape))
+    )
 
-    def closed_loop(states: Array, offsets: Array, draws: Array, sensor: Array | None) -> tuple[tuple, tuple]:
-        mean, log_noise = mean_and_log_noise(actor.network(states if sensor is None else states + sensor))
-        mean, log_noise = mean + offsets[:, :actions], log_noise + offsets[:, actions:]
-        latents = mean + jnp.exp(log_noise) * draws[:, :actions]
-        taken = actor.action_transform(latents)
-        reached, costs = model.imagine(states, taken, draws[:, actions:], structure)
-        if known_cost is not None:
-            costs = jax.vmap(known_cost)(model.state_units.mean + model.state_units.scale * reached, taken)
-        if bonus is not None:
-            costs -= bonus(reached)
-        surprisals = surprisal(actor.action_transform, latents, log_noise, draws[:, :actions]).mean(-1)
-        costs += entropy.price * actions * (entropy.target - surprisals)
-        return (reached, costs), (jnp.exp(log_noise), surprisals)
+    def step(states: Array, noise: tuple[Array, Array, Array | None]) -> tuple[Array, tuple]:
+        draw, error, sensor = noise
 
-    def step(states: Array, drawn: tuple) -> tuple[Array, tuple]:
-        (reached, costs), pull_back, extras = jax.vjp(
-            lambda *point: closed_loop(*point, *drawn), states, jnp.zeros((rows, 2 * actions)), has_aux=True
-        )
+        def closed_loop(states: Array, offsets: Array) -> tuple[tuple, tuple]:
+            outputs = mean_and_log_deviation(controller.network(states if sensor is None else states + sensor))
+            mean, log_deviation = map(jnp.add, outputs, jnp.split(offsets, 2, -1))
+            latents = mean + jnp.exp(log_deviation) * draw
+            actions = controller.action_transform(latents)
+            reached, costs = model.step(states, actions, error, structure)
+            surprisals = surprisal(controller.action_transform, latents, log_deviation, draw).mean(-1)
+            return (reached, objective(reached, actions, costs, surprisals)), (jnp.exp(log_deviation), surprisals)
+
+        offsets = jnp.zeros((len(draw), 2 * draw.shape[-1]))
+        (reached, costs), pull_back, extras = jax.vjp(closed_loop, states, offsets, has_aux=True)
         return reached, (reached, costs, *extras, pull_back)
 
-    action_key, model_key = jax.random.split(key)
-    errors = noise_gain * model.draw_noise(length, rows, model_key)
-    draws = jnp.dstack([actor.draw_noise(action_key, (length, rows)), errors])
-    sensor = None
-    if structure:
-        spread = structure.sensor_noise / actor.normalizer.scale
-        sensor = spread * jax.random.normal(jax.random.fold_in(key, 2), (length, *starts.shape))
-    reached, costs, noise, surprisals, pull_back = jax.lax.scan(step, starts, (draws, sensor))[1]
-    going_on, to_states = jax.vjp(lambda states: (1 - model.termination(states)) * discount, reached)
-    discounts = Values(going_on, to_states(jnp.ones_like(going_on))[0])
-    states = jnp.concatenate([starts[None], reached])
-    sensed = states[:-1] if sensor is None else states[:-1] + sensor
-    return Trajectories(states, sensed, costs, discounts, noise, surprisals, pull_back)
+    reached, costs, deviations, surprisals, pull_back = jax.lax.scan(step, starts, (draws, errors, sensor_noise))[1]
+    going_on, to_states = jax.vjp(lambda states: (1 - model.termination(states)) * schedule.discount, reached)
+    discounts, states = Values(going_on, *to_states(jnp.ones_like(going_on))), jnp.concatenate([starts[None], reached])
+    sensed = states[:-1] if sensor_noise is None else states[:-1] + sensor_noise
+    return Trajectories(states, sensed, costs, discounts, deviations, surprisals, pull_back)
 
 
 def evaluate_policy(
@@ -112,54 +97,49 @@ def evaluate_policy(
     def step_back(later: Values, step: tuple) -> tuple[Values, tuple[Values, Array]]:
         costs, discounts, estimate, pull_back = step
         ahead = jax.tree.map(lambda guess, seen: guess + trace_decay * (seen - guess), estimate, later)
-        slope = discounts.cost[:, None] * ahead.slope + discounts.slope * ahead.cost[:, None]
-        slope, gradient = pull_back((limit_norms(slope, SLOPE_LIMIT), jnp.ones_like(costs)))
-        values = Values(costs + discounts.cost * ahead.cost, slope)
-        return values, (values, gradient)
+        gradient = discounts.value[:, None] * ahead.gradient + discounts.gradient * ahead.value[:, None]
+        over_state, over_offset = pull_back((limit_norms(gradient, GRADIENT_LIMIT), jnp.ones_like(costs)))
+        values = Values(costs + discounts.value * ahead.value, over_state)
+        return values, (values, over_offset)
 
-    reached = jax.tree.map(lambda values: values[1:], estimates)
+    reached, last = jax.tree.map(lambda values: values[1:], estimates), Values(*(values[-1] for values in estimates))
     steps = (trajectories.costs, trajectories.discounts, reached, trajectories.pull_back)
-    values, gradients = jax.lax.scan(step_back, jax.tree.map(lambda values: values[-1], reached), steps, reverse=True)[
-        1
-    ]
+    _, (values, gradients) = jax.lax.scan(step_back, last, steps, reverse=True)
     # The last state has no target but the critic's own estimate.
-    return jax.tree.map(lambda seen, guess: jnp.concatenate([seen, guess[-1:]]), values, estimates), gradients
+    return jax.tree.map(lambda seen, guess: jnp.concatenate([seen, guess[None]]), values, last), gradients
 
 
-def consult_expert(
+def solve_expert(
     trajectories: Trajectories,
     values: Values,
     gradients: Float[Array, "time row offset"],
     trace_decay: float,
-    boldness: ArrayLike,
+    inverse_multiplier: ArrayLike,
 ) -> tuple[Float[Array, "time row offset"], Float[Array, ""]]:
     """The gradient over u of the LQR expert's disadvantage (equations 18 to 20), and the expert's mean KL.
 
     By the performance difference lemma, the expert may take the policy's own disadvantage, `gradients`, as its step
-    cost. `boldness` is the inverse of the KL's multiplier, in units of a typical gradient.
+    cost. The KL's multiplier is relative to a typical gradient.
     """
-    (rows, size), actions = trajectories.states.shape[1:], trajectories.noise.shape[-1]
-    weights = trajectories.weights[:-1]
+    (rows, size), actions = trajectories.states.shape[1:], trajectories.deviations.shape[-1]
+    weights, over_mean = trajectories.weights[:-1], gradients[..., :actions]
 
     def typical(vectors: Float[Array, "time row size"]) -> Float[Array, ""]:
-        return jnp.sum(weights * jnp.linalg.norm(vectors, axis=-1)) / weights.sum() + TINY
+        return jnp.average(jnp.linalg.norm(vectors, axis=-1), weights=weights) + TINY
 
-    unit = typical(gradients[..., :actions] * trajectories.noise)
-    curvature = CURVATURE * typical(values.slope[:-1]) / unit
-    hessian = jnp.diag(jnp.pad(jnp.full(size, curvature), (0, actions)))
+    scale = typical(over_mean * trajectories.deviations)
+    hessian = jnp.diag(jnp.pad(jnp.full(size, CURVATURE * typical(values.gradient[:-1]) / scale), (0, actions)))
 
     def step_back(later: Quadratic, step: tuple) -> tuple[Quadratic, tuple[Array, Array]]:
-        gradient, noise, discounts, pull_back = step
-        to_state, to_offset = jax.vmap(lambda row: pull_back((jnp.tile(row, (rows, 1)), jnp.zeros(rows))), 0, 1)(
-            jnp.eye(size)
-        )
-        transition = jnp.concatenate([to_state, to_offset[..., :actions]], -1)
-        stage = Stage(transition, jnp.zeros(size), jnp.pad(gradient / unit, ((0, 0), (size, 0))), hessian)
+        gradient, deviations, discounts, pull_back = step
+        transition = jacobians(lambda over: jnp.hstack(pull_back((over, jnp.zeros(rows)))), (rows, size))
+        gradient = jnp.pad(gradient / scale, ((0, 0), (size, 0)))
+        stage = Stage(transition[..., : size + actions], jnp.zeros(size), gradient, hessian)
         axes = (0, Stage(0, None, 0, None), 0, None, 0)  # pyright: ignore[reportArgumentType]
-        value, solution = jax.vmap(riccati_step, axes)(later, stage, noise, boldness, trace_decay * discounts)
-        return value, (unit * solution.cost_to_go.gradient[:, size:], solution.kl)
+        value, expert = jax.vmap(riccati_step, axes)(later, stage, deviations, inverse_multiplier, discounts)
+        return value, (scale * expert.cost_to_go.gradient[:, size:], expert.kl)
 
     nothing = Quadratic(jnp.zeros((rows, size)), jnp.zeros((rows, size, size)))
-    steps = (gradients[..., :actions], trajectories.noise, trajectories.discounts.cost, trajectories.pull_back)
+    steps = (over_mean, trajectories.deviations, trace_decay * trajectories.discounts.value, trajectories.pull_back)
     over_mean, kl = jax.lax.scan(step_back, nothing, steps, reverse=True)[1]
-    return gradients.at[..., :actions].set(over_mean), jnp.sum(weights * kl) / weights.sum()
+    return gradients.at[..., :actions].set(over_mean), jnp.average(kl, weights=weights)

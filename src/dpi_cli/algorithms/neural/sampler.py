@@ -20,8 +20,8 @@ SHORT_ITERATIONS = 16
 class RestartingSampler(RolloutSampler):
     """Episodes may last 1, 2, 1, 4, 1, 2, 1, 8, ... iterations, up to the task's horizon, and then round again.
 
-    With whole episodes alone, a good policy would hardly ever see a start, and a body that has rolled over would fill
-    the memory with lying there.
+    With whole episodes alone, starts would be rare in the replay buffer, and states from which the policy cannot
+    recover would fill it. The lengths are the ruler sequence, which gives each scale a like share of the steps.
     """
 
     def __init__(self, task: Task, plan: Plan, variants: Sequence[Variant]) -> None:

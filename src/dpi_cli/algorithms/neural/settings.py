@@ -53,9 +53,7 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.2
     final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
     anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 90
-    anneal_steps: Annotated[
-        Count, about("The target entropy stops moving after this many steps. With less noise, fast gaits fall.")
-    ] = 50_000
+    anneal_steps: Annotated[Count, about("The target entropy stops moving after this many steps.")] = 50_000
     log_cost: Annotated[
         Positive | None, about("Learn on log(cost + this), for precision near a cost of 0. Unset: on the cost itself.")
     ] = None
@@ -73,11 +71,11 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
                 f"algo.model.members ({self.model.members})"
             )
         if self.iteration_steps < (self.lanes or 10):
-            raise ValueError(f"algo.iteration_steps ({self.iteration_steps}) is fewer than the lanes: raise it")
+            raise ValueError(f"algo.iteration_steps ({self.iteration_steps}) is fewer than algo.lanes: raise it")
 
     def discount_for(self, horizon: int) -> float:
         return min(max(1 - 2.5 / horizon, 0.95), 0.9975) if self.discount is None else self.discount
 
-    def lanes_for(self, horizon: int) -> int:
-        """Enough that an iteration is a small part of an episode: an unstable system must not first run far away."""
-        return self.lanes or next((lanes for lanes in (2, 5) if 4 * self.iteration_steps <= lanes * horizon), 10)
+    def envs_for(self, horizon: int) -> int:
+        """Enough that an iteration is a small part of an episode, so an unstable system stays near its start."""
+        return self.lanes or next((envs for envs in (2, 5) if 4 * self.iteration_steps <= envs * horizon), 10)

@@ -4,7 +4,9 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from dpi_cli.numerics.arrays import AnyArray
 
 FREQUENCIES = 48
 RIDGE = 1e-3
@@ -25,7 +27,7 @@ def log_cost(costs: Float[Array, " *batch"], offset: ArrayLike | None) -> Float[
 class NoveltyBonus(NamedTuple):
     """A reward for states unlike the visited ones: the log of their leverage in random Fourier features.
 
-    The leverage is proportional to the posterior variance of a Gaussian process with a squared-exponential kernel.
+    This approximates a Gaussian process's variance under a squared-exponential kernel (Rahimi and Recht 2007).
     """
 
     frequencies: Float[Array, "state frequency"]
@@ -34,8 +36,8 @@ class NoveltyBonus(NamedTuple):
     gain: Float[Array, ""]
 
     @classmethod
-    def fit(cls, visited: Float[Array, "sample state"], entries: Float[Array, " state"], weight: ArrayLike) -> Self:
-        """Over `visited` the bonus has mean 0 and deviation `weight`. It reads the states where `entries` is 1."""
+    def fit(cls, visited: Float[Array, "sample state"], entries: Bool[AnyArray, " state"], weight: ArrayLike) -> Self:
+        """Over `visited` the bonus has mean 0 and deviation `weight`. It reads the states where `entries` holds."""
         # A fixed key keeps the features the same from one iteration to the next.
         frequencies = jax.random.normal(jax.random.key(1), (len(entries), FREQUENCIES))
         frequencies *= entries[:, None] / jnp.sqrt(entries.sum())

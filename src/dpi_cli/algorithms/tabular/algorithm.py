@@ -1,11 +1,9 @@
 """AggreVaTeD-VI and CPI (Dual Policy Iteration, section 6.1). They differ only in whose disadvantage they use."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dpi_cli.algorithms.tabular.settings import CpiSettings, ValueIterationSettings
@@ -14,7 +12,8 @@ from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.finite import FiniteSpec, TablePolicy
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
-from dpi_cli.core.task import Task, TaskSpec, Variant
+from dpi_cli.core.task import Task, Variant
+from dpi_cli.core.traced import is_zero, jit_traced
 from dpi_cli.dynamics.counts import Counts
 from dpi_cli.errors import UserError
 from dpi_cli.numerics.bellman import Table, disadvantages, regularized_policy
@@ -28,28 +27,17 @@ class ConservativeState(NamedTuple):
 
 
 class ConservativeIteration(Algorithm[ConservativeState]):
-    """Numbers are held as arrays, so a sweep over them compiles once."""
-
+    settings: CpiSettings
     spec: FiniteSpec
-    episodes: int
-    features: Literal["binary", "one_hot"]
-    fixed_step: Any
-    """None for a line search."""
-    expert_kl: Any
-    """None if the expert is the policy itself."""
 
-    def __init__(self, settings: CpiSettings, spec: TaskSpec) -> None:
-        if not isinstance(spec, FiniteSpec):
-            raise UserError(f"algo={settings.name} needs a finite MDP. Use env=garnet, or leave algo= out.")
-        self.spec, self.episodes, self.features = spec, settings.episodes, settings.features
-        self.fixed_step = None if settings.step == "line_search" else np.array(settings.step)
-        expert_kl = settings.expert_kl if isinstance(settings, ValueIterationSettings) else 0
-        self.expert_kl = np.array(expert_kl) if expert_kl else None
+    def __check_init__(self) -> None:
+        if not isinstance(self.spec, FiniteSpec):
+            raise UserError(f"algo={self.settings.name} needs a finite MDP. Use env=garnet, or leave algo= out.")
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
-        return RolloutSampler(task, Plan(self.episodes, self.spec.horizon), variants)
+        return RolloutSampler(task, Plan(self.settings.episodes, self.spec.horizon), variants)
 
-    @eqx.filter_jit
+    @jit_traced()
     def init(self, variants: int, key: PRNGKeyArray) -> ConservativeState:
         states, actions = self.spec.costs.shape
         uniform = TablePolicy(jnp.full((states, actions), 1 / actions, jnp.float32))
@@ -61,9 +49,9 @@ class ConservativeIteration(Algorithm[ConservativeState]):
     def controller(self, state: ConservativeState) -> TablePolicy:
         return state.policy
 
-    @eqx.filter_jit
+    @jit_traced()
     def step(self, state: ConservativeState, batch: Rollouts, key: PRNGKeyArray) -> tuple[ConservativeState, Metrics]:
-        spec, policy = self.spec, state.policy.probabilities
+        settings, spec, policy = self.settings, self.spec, state.policy.probabilities
         states, actions, reached = (
             values.ravel().astype(int) for values in (batch.observations, batch.actions, batch.next_observations)
         )
@@ -78,12 +66,12 @@ class ConservativeIteration(Algorithm[ConservativeState]):
 
         expert, multiplier = policy, state.multiplier
         metrics = {"pairs_tried": jnp.mean(counts.visits[0] > 0)}
-        if self.expert_kl is not None:
-            search = search_multiplier(solve, self.expert_kl, multiplier)
+        if isinstance(settings, ValueIterationSettings) and not is_zero(settings.expert_kl):
+            search = search_multiplier(solve, settings.expert_kl, multiplier)
             expert, multiplier = jnp.where(search.feasible, search.expert, policy), search.multiplier
             metrics |= {"expert_kl": search.kl, "multiplier": multiplier, "multiplier_trials": search.trials}
 
-        classifier = classify(disadvantages(model, expert), visitation, self.features, policy)
-        step = search_step(model, policy, classifier) if self.fixed_step is None else self.fixed_step
+        classifier = classify(disadvantages(model, expert), visitation, settings.features, policy)
+        step = search_step(model, policy, classifier) if isinstance(settings.step, str) else settings.step
         updated = TablePolicy(mix(policy, classifier, step))
         return ConservativeState(updated, counts, multiplier), metrics | {"mixture_step": step}

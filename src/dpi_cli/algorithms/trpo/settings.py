@@ -25,7 +25,7 @@ class TrpoSettings(AlgoSettings, frozen=True, kw_only=True):
     default_eval_every: ClassVar[int] = 50_000
 
     lanes: Annotated[Repeats, about("Environments stepped side by side, for each training variant.")] = 4
-    lane_steps: Annotated[Horizon, about("Steps that each lane takes in an iteration.")] = 500
+    lane_steps: Annotated[Horizon, about("Steps that each environment takes in an iteration.")] = 500
     discount: Annotated[Fraction, about("Discount of future cost.")] = 0.99
     gae_lambda: Annotated[Fraction, about("GAE's trade of bias (0) against variance (1).")] = 0.95
     policy_kl: Annotated[Positive, about("The policy's trust region.")] = 0.04
@@ -33,7 +33,7 @@ class TrpoSettings(AlgoSettings, frozen=True, kw_only=True):
     noise: Annotated[Positive, about("Initial standard deviation of the action, in half-ranges.")] = 1.0
     orthogonal: Annotated[bool, about("Begin with orthogonal hidden layers of gain sqrt(2), not Gaussian ones.")] = True
     compensate: Annotated[
-        bool, about("Rewrite the first layers as the observation statistics move, so that the networks do not.")
+        bool, about("Always rewrite the first layers as the observation statistics move, so that the networks do not.")
     ] = False
     hidden: Annotated[Widths, about("Widths of the hidden layers of the policy and the critic.")] = (64, 64)
     natural_gradient: PolicyStepSettings = PolicyStepSettings()
