@@ -1,5 +1,6 @@
 """Where the YAML files are, and which names they offer. This needs no Hydra, so it answers at once."""
 
+import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,12 @@ def config_directories(user_directory: str | Path | None) -> list[Path]:
     if not path.is_dir():
         raise UserError(f"--config-dir {user_directory} is not a directory. Give the one that holds env/ or algo/.")
     return [path, BUILT_IN]
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    """The arguments of `primary_config`."""
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="your own YAML files, which outrank the built-in")
+    parser.add_argument("-cn", "--config-name", metavar="NAME", help="settings from DIR/NAME.yaml, or from a YAML file")
 
 
 def primary_config(user_directory: str | None, name: str | None) -> tuple[list[Path], str | None]:

@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dpi_cli.cli.catalogue import BUILT_IN, GROUPS, config_directories, group_options
-from dpi_cli.cli.config_files import ConfigFiles, Document, cost_file, literal, merged
+from dpi_cli.cli.config_files import SELF, ConfigFiles, Document, cost_file, literal, merged
 from dpi_cli.cli.config_source import BUDGET_DEFAULT, GENERATED, serving
 from dpi_cli.cli.overrides import Word, is_sweep, parse, split_overrides, to_hydra, unescaped_key
 from dpi_cli.errors import UserError, unknown_name
@@ -53,7 +53,7 @@ def overridden(stored: Mapping[str, Any], words: Sequence[str]) -> dict[str, Any
     composer = Composer([BUILT_IN], STORED)
     # A stored `hydra` or `defaults` key would be an instruction to Hydra.
     fields = {key: value for key, value in stored.items() if key in RunSettings.__struct_fields__}
-    composer.files.documents[STORED] = Document(literal(fields))
+    composer.files.documents[STORED] = Document(literal(fields), ["hydra/directories", SELF])
     return composer.values(words)
 
 
@@ -220,6 +220,8 @@ class Composer:
         for key in ("callbacks", "job.chdir", "output_subdir"):
             if OmegaConf.select(config.hydra, key):
                 raise UserError(f"dpi has no use for hydra.{key}: it writes each run's directory itself. Remove it.")
+        if self.files.primary == STORED:
+            return config
         for group in ("env", "algo"):
             given = self.files.document(self.files.primary).values.get(group)
             if isinstance(given, dict) and "schema" in given and (choice := config.hydra.runtime.choices.get(group)):

@@ -15,7 +15,7 @@ import msgspec
 from omegaconf import OmegaConf
 
 from dpi_cli.cli import commands
-from dpi_cli.cli.catalogue import BUILT_IN, primary_config
+from dpi_cli.cli.catalogue import BUILT_IN, add_config_arguments, primary_config
 from dpi_cli.cli.compose import HYDRA_VERSION, Composer
 from dpi_cli.cli.config_files import literal
 from dpi_cli.cli.overrides import Word
@@ -83,8 +83,7 @@ def complete(words: Sequence[str]) -> None:
 
 def _complete_setting(earlier: Sequence[str], last: str, query: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
-    parser.add_argument("--config-dir", "-cd")
-    parser.add_argument("--config-name", "-cn")
+    add_config_arguments(parser)
     flags, rest = parser.parse_known_args(earlier)
     composer = Composer(*primary_config(flags.config_dir, flags.config_name))
     # Only the choices of groups decide which settings there are. Of a sweep's choices the first will do.

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from dpi_cli.cli.catalogue import config_directories
+from dpi_cli.cli.catalogue import add_config_arguments, primary_config
 from dpi_cli.cli.overrides import split_overrides
 
 if TYPE_CHECKING:
@@ -21,17 +21,17 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="settings, such as env=hopper")
-    parser.add_argument("--config-dir", metavar="DIR", help="your own env/ and algo/ files, which outrank the built-in")
+    add_config_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    directories = config_directories(arguments.config_dir)
+    directories, name = primary_config(arguments.config_dir, arguments.config_name)
     overrides = split_overrides(arguments.overrides, directories)
 
     from dpi_cli.cli.compose import Composer
     from dpi_cli.errors import UserError
 
-    composer = Composer(directories)
+    composer = Composer(directories, name)
     environment = composer.environment(overrides)
     try:
         environment.require_trainable()

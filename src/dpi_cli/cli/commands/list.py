@@ -1,4 +1,4 @@
-"""Show the environments and algorithms, or the settings of one."""
+"""Show the environments, algorithms and experiments, or the settings of one."""
 
 import argparse
 from pathlib import Path
@@ -9,15 +9,15 @@ from dpi_cli.errors import unknown_name
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="an environment or an algorithm, whose settings are shown")
-    parser.add_argument("--config-dir", metavar="DIR", help="also show your own env/ and algo/ files")
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="also show your own env/ and algo/ files")
 
 
 def run(arguments: argparse.Namespace) -> int:
     directories = config_directories(arguments.config_dir)
-    options = {group: group_options(group, directories) for group in GROUPS}
+    options = {group: group_options(group, directories) for group in (*GROUPS, "experiment")}
     if arguments.name is None:
         for group, files in options.items():
-            print(f"{group}=")
+            print(f"{group}=" if group in GROUPS else f"+{group}= (with -m)")
             for name, path in sorted(files.items()):
                 print(f"  {name:<26}{_headline(path)}")
         return 0

@@ -18,7 +18,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dpi_cli.cli.catalogue import primary_config
+from dpi_cli.cli.catalogue import add_config_arguments, primary_config
 from dpi_cli.cli.overrides import LONGEST_NAME, Word, split_overrides
 from dpi_cli.errors import UserError
 
@@ -35,8 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "overrides", nargs="*", metavar="key=value", help="settings, such as env=hopper or seed=1; or a run's directory"
     )
     add("-m", "--multirun", action="store_true", help="sweep over values: seed=0,1,2 or range(0,20)")
-    add("-cd", "--config-dir", metavar="DIR", help="your own YAML files, which outrank the built-in")
-    add("-cn", "--config-name", metavar="NAME", help="take settings from DIR/NAME.yaml, or from the YAML file NAME")
+    add_config_arguments(parser)
     add("--trust", action="store_true", help="import the Python code that a run names, if you did not train it here")
     add("-c", "--cfg", choices=("job", "hydra", "all"), help="show the settings, and run nothing")
     add("--resolve", action="store_true", help="with --cfg: resolve ${...}")

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 import filelock
 import msgspec
 
-from dpi_cli.files import write_atomically
+from dpi_cli.files import make_own_directory, write_atomically
 from dpi_cli.runs.directory import Status
 from dpi_cli.runs.settings import RunSettings
 
@@ -38,7 +38,8 @@ class Board:
 
     @classmethod
     def create(cls, parent: Path) -> Self:
-        (boards := parent.absolute() / ".sweeps").mkdir(parents=True, exist_ok=True)
+        parent.mkdir(parents=True, exist_ok=True)
+        make_own_directory(boards := parent.absolute() / ".sweeps")
         board = cls(Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=boards)))
         (board.path / "states").mkdir()
         return board

@@ -68,7 +68,9 @@ def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) ->
             summary = check_run(settings[index])
             if experiment is None or _apart_from_seed(experiment.settings) != _apart_from_seed(settings[index]):
                 _bound_compiled_code(settings[index])
-                experiment = Experiment(settings[index])
+                # Only its budget is asked for later. An environment may hold a device, so it is closed at once.
+                with Experiment(settings[index]) as built:
+                    experiment = built
         except UserError as error:
             results[index] = error
             break
