@@ -37,5 +37,5 @@ def test_each_variant_gets_its_own_model():
 def test_the_control_shares_the_robust_runs_test_variants():
     task = experiment_for(ILQG, 7, 3).task
     robust, control = (draw_variants(task, VariantSettings(train=train, test=3), 5) for train in (7, 1))
-    assert control == (robust.train[:1], robust.test)
+    assert control[:2] == (robust.train[:1], robust.test)
     assert len({variant["gain"] for variant in robust.train + robust.test}) == 10

@@ -11,6 +11,7 @@ from dpi_cli.files import write_atomically
 from dpi_cli.networks.tensors import fill_tree, named_arrays
 from dpi_cli.policies.storage import encode_policy
 from dpi_cli.runs import trust
+from dpi_cli.runs.checkpoint_migration import migrate_arrays
 from dpi_cli.runs.checkpoints import Checkpoint, Checkpoints
 from dpi_cli.runs.directory import Row, RunDirectory, encode_row, encode_summary, rows_digest, whole_rows
 from dpi_cli.runs.experiment import Experiment, Notes, Progress, has_nan
@@ -73,7 +74,7 @@ class DirectoryStore(Store):
         try:
             if not copies:  # format version 1
                 template = named_arrays(blank.arrays)
-                arrays = migrated_cursor(arrays, template)
+                arrays = migrate_arrays(migrated_cursor(arrays, template), template)
             progress = Progress(fill_tree(blank.arrays, arrays), Notes(**notes | {"row": migrated_row(notes["row"])}))
         except (KeyError, ValueError) as error:
             raise self._cannot_go_on(f"has a checkpoint that does not fit these settings ({error})") from None
