@@ -2,6 +2,11 @@
 
 from pathlib import Path
 
+import yaml
+
+from dpi_cli.settings.validation import parse
+from dpi_cli.tasks.mujoco.settings import MJCF_SCHEMA, MjcfSettings
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SLIDER = ("env=gym", "env.id=user_envs:Slider-v0")
 REINFORCE = ("--config-dir", EXAMPLES / "extending", "algo=reinforce", "algo.episodes=4", "eval.episodes=4")
@@ -46,6 +51,23 @@ ARM = """
 </mujocoinclude>
 """
 WEDGE = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+SLIDERS = """
+<mujoco>
+  <worldbody>
+    <body name="cart">
+      <joint name="x" type="slide" axis="1 0 0" range="-1 1"/>
+      <joint name="z" type="slide"/>
+      <geom size="0.05" mass="0.5"/>
+    </body>
+  </worldbody>
+  <actuator>
+    <position name="x_servo" joint="x" kp="50" kv="5" ctrlrange="-1 1"/>
+    <motor name="z_motor" joint="z" gear="2" ctrlrange="-2 10"/>
+  </actuator>
+  <sensor><jointpos name="height" joint="z" noise="0.02"/></sensor>
+  <keyframe><key name="home" qpos="0.3 0" ctrl="0.3 4"/></keyframe>
+</mujoco>
+"""
 
 
 def write_files(root, files):
@@ -58,6 +80,13 @@ def write_robot(root, cost="joint.elbow: {target: 0.2}"):
     """A floating hull with a ball joint, a hinge and a lagging actuator. Gives the settings that name it."""
     write_files(root, {"robot.xml": ROBOT, "parts/arm.xml": ARM, "parts/wedge.obj": WEDGE, "cost.yaml": cost})
     return "env=mjcf", f"env.path={root / 'robot.xml'}", f"env.cost={root / 'cost.yaml'}", "env.horizon=10"
+
+
+def language_task(root, text, model=SLIDERS):
+    """`env=mjcf` on this model, with these settings in YAML."""
+    write_files(root, {"model.xml": model})
+    values = {"name": "mjcf", "schema": MJCF_SCHEMA, "path": str(root / "model.xml"), **yaml.safe_load(text)}
+    return parse(values, MjcfSettings, "env").pinned().build()
 
 
 def assert_refused(result, *phrases):

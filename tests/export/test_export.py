@@ -48,7 +48,7 @@ def run_numpy(path, observations):
 def run_onnx(path, observations):
     session = onnx_model._from_extra("onnxruntime").InferenceSession(path)
     facts = {name: json.loads(text) for name, text in session.get_modelmeta().custom_metadata_map.items()}
-    assert facts == {"observation_names": list(NAMES), "control_period": 0.02}
+    assert (facts["observation_names"], facts["control_period"]) == (list(NAMES), 0.02)
     return session.run(["action"], {"observation": observations})[0]
 
 
@@ -86,11 +86,11 @@ def test_the_c_calls_nothing_but_the_maths_library(tmp_path):
     (tmp_path / "controller.c").write_bytes(export(saved_policy("silu"), "c").content)
     subprocess.run([*STRICT_C, "-fno-stack-protector", "-c", "controller.c"], cwd=tmp_path, check=True)
     needed = subprocess.check_output(["nm", "-u", "controller.o"], cwd=tmp_path, text=True).split()
-    assert {name.lstrip("_") for name in needed} - {"U", "GLOBAL_OFFSET_TABLE_"} == {"tanhf", "expf"}
+    assert {name.lstrip("_") for name in needed} - {"U", "GLOBAL_OFFSET_TABLE_", "memset"} == {"tanhf"}
 
 
 def test_a_wrong_export_is_caught_as_it_is_written(monkeypatch):
-    monkeypatch.setitem(c_source.ACTIVATIONS, "tanh", "1.001f * tanhf({x})")
+    monkeypatch.setitem(c_source.FORMS, "tanh", "(1.001f * tanhf({}))")
     with pytest.raises(UserError, match="differs from the policy"):
         export(saved_policy(), "c")
 

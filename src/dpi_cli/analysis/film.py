@@ -1,11 +1,12 @@
 """One episode of a policy, as pictures."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from PIL import Image, ImageDraw
 
 from dpi_cli.analysis.sketches import sketch_cartpole, sketch_helicopter
 from dpi_cli.core.keys import Purpose, derive_key
@@ -17,6 +18,7 @@ from dpi_cli.tasks.builtin.cartpole import Cartpole
 from dpi_cli.tasks.builtin.helicopter import Helicopter
 from dpi_cli.tasks.gymnasium.task import GymTask
 from dpi_cli.tasks.host_task import HostTask, Simulator
+from dpi_cli.tasks.language.task import LanguageSimulator, LanguageTask
 from dpi_cli.tasks.mujoco.camera import Picture, filming
 
 SHORTEST_FRAME_SECONDS = 0.025
@@ -57,29 +59,47 @@ def pictures(
     task: Task, episode: Episode, times: Sequence[int], size: tuple[int, int], camera: str | None
 ) -> Iterator[Picture]:
     """The episode after each of `times` steps, which must rise."""
-    simulator: Any = task.simulator({}) if isinstance(task, HostTask) else None
-    if getattr(simulator, "model", None) is not None:
-        with filming(simulator.model, simulator.data, size, camera) as take_picture:
-            yield from _replay(simulator, episode, times, take_picture)
+    plant = task.task if isinstance(task, LanguageTask) else task
+    simulator: Any = None
+    if isinstance(task, HostTask):
+        simulator = task.simulator({})
+        simulator.reset(episode.simulator_seed)  # an environment may load its model here
+    inner = getattr(simulator, "inner", simulator) if plant is not task else simulator
+    if getattr(inner, "model", None) is not None:
+        with filming(inner.model, inner.data, size, camera) as take_picture:
+            for _ in _replay(simulator, episode, times):
+                commands = simulator.commands() if plant is not task else {}
+                points = [np.asarray(value, float) for value in commands.values() if len(value) == 3]
+                yield _captioned(take_picture(points), commands)
     elif camera is not None:
         raise UserError("Only MuJoCo models have cameras. Drop --camera.")
     elif isinstance(task, Cartpole):
         yield from sketch_cartpole(task, episode.observations, times, size)
     elif isinstance(task, Helicopter):
         yield from sketch_helicopter(task, episode.observations, times, size)
-    elif isinstance(task, GymTask):
-        simulator = task.self_drawing_simulator()
-        yield from _replay(simulator, episode, times, simulator.picture)
+    elif isinstance(plant, GymTask):
+        inner = plant.self_drawing_simulator()
+        simulator = LanguageSimulator(task, inner) if isinstance(task, LanguageTask) else inner
+        simulator.reset(episode.simulator_seed)
+        for _ in _replay(simulator, episode, times):
+            yield _captioned(inner.picture(), simulator.commands() if plant is not task else {})
     else:
         raise UserError("There is no picture of this environment. Use 'dpi eval' or 'dpi plot' to see how it did.")
 
 
-def _replay(
-    simulator: Simulator, episode: Episode, times: Sequence[int], take_picture: Callable[[], Picture]
-) -> Iterator[Picture]:
-    assert episode.simulator_seed is not None
-    simulator.reset(episode.simulator_seed)
+def _replay(simulator: Simulator, episode: Episode, times: Sequence[int]) -> Iterator[None]:
+    """Pause after each of `times` steps."""
     for start, end in zip([0, *times], times, strict=False):
         for action in episode.actions[start:end]:
             simulator.step(action.copy())
-        yield take_picture()
+        yield
+
+
+def _captioned(picture: Picture, commands: Mapping[str, Float[np.ndarray, " entry"]]) -> Picture:
+    if not commands:
+        return picture
+    text = "  ".join(f"{name} {', '.join(f'{part:.2f}' for part in value)}" for name, value in commands.items())
+    image, (height, width, _) = Image.fromarray(picture), picture.shape
+    style = {"font_size": max(width // 26, 8), "stroke_width": 1, "stroke_fill": "black", "anchor": "ld"}
+    ImageDraw.Draw(image).text((6, height - 4), text, "white", **style)
+    return np.asarray(image)

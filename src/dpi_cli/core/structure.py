@@ -5,6 +5,7 @@ import abc
 import equinox as eqx
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from dpi_cli.core.wiring import Wiring
 from dpi_cli.numerics.arrays import AnyArray
 
 
@@ -21,6 +22,8 @@ class Structure(eqx.Module):
     """The entries that a model must predict. `complete` computes the others."""
     model_inputs: tuple[int, ...] = eqx.field(static=True)
     """The entries that the predicted ones depend on, beside the action."""
+    wiring: Wiring | None = eqx.field(default=None, kw_only=True)
+    """What a deployed controller needs around its policy, if the observation is more than its inputs."""
 
     @abc.abstractmethod
     def complete(

@@ -1,14 +1,17 @@
 """Policies as safetensors files: named arrays, and a JSON description in the header."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors
 
 from dpi_cli.core.finite import TablePolicy
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import TaskSpec
+from dpi_cli.core.wiring import ControlLaw, Wiring
 from dpi_cli.errors import UserError
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.networks.normalizer import Normalizer
@@ -22,6 +25,10 @@ class SavedPolicy(NamedTuple):
     observation_names: tuple[str, ...]
     control_period: float | None
     iteration: int
+    action_names: tuple[str, ...] | None = None
+    action_centre: tuple[float, ...] | None = None
+    observation_origin: tuple[float, ...] | None = None
+    wiring: Wiring | None = None
 
 
 class Format(NamedTuple):
@@ -53,6 +60,14 @@ def _rebuild_controller(arrays: Mapping[str, Any], header: Mapping[str, Any]) ->
     )
 
 
+def _rebuild_wiring(arrays: Mapping[str, Any], names: Mapping[str, Any]) -> Wiring:
+    law = ControlLaw(*(arrays[f"wiring.law.{field.name}"] for field in dataclasses.fields(ControlLaw)))
+    given: dict[str, Any] = {"law": law} | {key: tuple(map(str, names[key])) for key in ("input_names", "output_names")}
+    given["pd_gains"] = tuple((str(name), float(kp), float(kd)) for name, kp, kd in names.get("pd_gains", ()))
+    fields = (field.name for field in dataclasses.fields(Wiring))
+    return Wiring(*(given[name] if name in given else arrays[f"wiring.{name}"] for name in fields))
+
+
 FORMATS = {
     "controller": Format(Controller, _describe_controller, _rebuild_controller),
     "table": Format(TablePolicy, lambda policy: {}, lambda arrays, header: TablePolicy(arrays["probabilities"])),
@@ -66,8 +81,16 @@ def encode_policy(policy: Policy, spec: TaskSpec, iteration: int) -> bytes:
         "iteration": iteration,
         "observation_names": spec.observation_names,
         "control_period": spec.control_period,
+        "action_names": spec.action_names,
+        "action_centre": None if spec.action_centre is None else np.asarray(spec.action_centre).tolist(),
+        "observation_origin": spec.observation_origin,
     }
-    return encode_tensors(named_arrays(policy), header | FORMATS[kind].describe(policy))
+    arrays = named_arrays(policy)
+    if wiring := spec.structure and spec.structure.wiring:
+        arrays |= named_arrays({"wiring": wiring})
+        header["wiring"] = {"input_names": wiring.input_names, "output_names": wiring.output_names}
+        header["wiring"]["pd_gains"] = wiring.pd_gains
+    return encode_tensors(arrays, header | FORMATS[kind].describe(policy))
 
 
 def load_policy(path: Path) -> SavedPolicy:
@@ -75,7 +98,15 @@ def load_policy(path: Path) -> SavedPolicy:
         arrays, header = read_tensors(path)
         policy = FORMATS[header["kind"]].rebuild(arrays, header)
         period = None if header["control_period"] is None else float(header["control_period"])
-        return SavedPolicy(policy, tuple(map(str, header["observation_names"])), period, int(header["iteration"]))
+        optional = {"action_names": str, "action_centre": float, "observation_origin": float}
+        return SavedPolicy(
+            policy,
+            tuple(map(str, header["observation_names"])),
+            period,
+            int(header["iteration"]),
+            **{name: tuple(map(kind, header[name])) for name, kind in optional.items() if header.get(name)},
+            wiring=_rebuild_wiring(arrays, header["wiring"]) if "wiring" in header else None,
+        )
     except FileNotFoundError:
         raise UserError(f"There is no policy at {path}. Train the run first.") from None
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -1,21 +1,20 @@
 """From `env.cost` to a `Cost` over a task's observations."""
 
-import collections
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jaxtyping import Array, Float
 
-from dpi_cli.core.cost import Cost, QuadraticCost, unchanged
-from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.core.cost import Cost, QuadraticCost, ShapedCost, unchanged
+from dpi_cli.errors import UserError
 from dpi_cli.settings import user_code
 from dpi_cli.settings.known_cost import CostedSettings, CostTerm
-
-QUATERNION_PARTS = ("w", "x", "y", "z")
+from dpi_cli.tasks.names import CLOCK, Names
 
 
 class FunctionCost(Cost):
@@ -39,6 +38,15 @@ class FunctionCost(Cost):
         return gradient, (directions * jnp.maximum(curvatures, 0)) @ directions.T
 
 
+class Residuals(NamedTuple):
+    """projection @ (features, action) - targets, for one quantity that a term names."""
+
+    projection: Float[np.ndarray, "residual feature+action"]
+    targets: Float[np.ndarray, " residual"]
+    weights: Float[np.ndarray, " residual"]
+    term: CostTerm
+
+
 def known_cost(
     settings: CostedSettings,
     names: Sequence[str],
@@ -53,47 +61,62 @@ def known_cost(
     if not (terms := settings.cost_terms()):
         return None
     extend, more_names = features or (unchanged, ())
-    names = (*names, *more_names)
-    effort = terms.pop("action", CostTerm(weight=action_weight))
-    parts = [term_residuals(name, term, names, aliases or {}) for name, term in terms.items()]
-    parts = parts or [(np.zeros((0, len(names))), np.zeros(0), np.zeros(0))]
-    projection, targets, weights = (np.concatenate(part).astype(np.float32) for part in zip(*parts, strict=True))
-    effort_weight = _spread(effort.weight, actions, "action", "weight")
-    effort_target = _spread(effort.target or 0, actions, "action", "target")
-    if not weights.any() and not effort_weight.any():
+    known = Names((*names, *more_names), aliases)
+    effort = term_residuals("action", terms.pop("action", CostTerm(weight=action_weight)), known, actions)[0]
+    parts = [part for name, term in terms.items() for part in term_residuals(name, term, known, actions)]
+    if not any(part.weights.any() for part in (*parts, effort)):
         raise UserError("Every weight in env.cost is 0, so there is nothing to learn. Raise one.")
-    return QuadraticCost(weights, targets, effort_weight, extend, projection, effort_target)
+    if not all(part.term.is_quadratic() for part in (*parts, effort)) or isinstance(effort.term.target, str):
+        return _shaped_cost([part for part in (*parts, effort) if part.weights.any()], known, extend)
+    projection, targets, weights = (
+        np.concatenate([part[field] for part in parts] or [effort[field][:0]], dtype=np.float32) for field in range(3)
+    )
+    effort_weights, effort_targets = np.float32(effort.weights), np.float32(effort.targets)
+    return QuadraticCost(weights, targets, effort_weights, extend, projection[:, :-actions], effort_targets)
 
 
-def groups_of(names: Sequence[str]) -> dict[str, list[int]]:
-    """Entries whose names differ only after the last dot form a group."""
-    groups = collections.defaultdict(list)
-    for index, name in enumerate(names):
-        if "." in name:
-            groups[name.rpartition(".")[0]].append(index)
-    return {"observation": list(range(len(names))), **groups} | {name: [index] for index, name in enumerate(names)}
+def term_residuals(name: str, term: CostTerm, names: Names, actions: int) -> list[Residuals]:
+    """A wildcard makes one term of each quantity that it matches."""
+    features, parts = np.eye(len(names.entries) + actions), []
+    for entries in [range(-actions, 0)] if name == "action" else names.match(name, "cost term", ["action"]):
+        selection = features[list(entries)]
+        if name != "action" and names.is_quaternion(entries):
+            selection, targets = _rotation_error(name, term.target) @ selection, np.zeros(3)
+        elif isinstance(term.target, str):
+            others = names.counterpart(term.target, len(entries), f"target of '{name}'")
+            selection, targets = selection - features[others], np.zeros(len(entries))
+        else:
+            targets = _spread(term.target or 0, len(entries), name, "target")
+        parts.append(Residuals(selection, targets, _spread(term.weight, len(targets), name, "weight"), term))
+    return parts
 
 
-def term_residuals(
-    name: str, term: CostTerm, names: Sequence[str], aliases: Mapping[str, str]
-) -> tuple[Float[np.ndarray, "residual feature"], Float[np.ndarray, " residual"], Float[np.ndarray, " residual"]]:
-    """(projection, targets, weights): the term is sum(weights * (projection @ features - targets)^2)."""
-    groups = groups_of(names)
-    entries = groups.get(aliases.get(name, name))
-    if entries is None and name.isdecimal():
-        if int(name) >= len(names):
-            raise UserError(f"The cost names entry {name}, and the observation's are 0 to {len(names) - 1}. Mend that.")
-        entries = [int(name)]
-    if entries is None:
-        raise unknown_name("cost term", name, [*groups, *aliases, "action"])
-    selection = np.eye(len(names))[entries]
-    if tuple(names[entry].rpartition(".")[2] for entry in entries) == QUATERNION_PARTS:
-        return _rotation_error(name, term.target) @ selection, np.zeros(3), _spread(term.weight, 3, name, "weight")
-    size = len(entries)
-    return selection, _spread(term.target or 0, size, name, "target"), _spread(term.weight, size, name, "weight")
+def _shaped_cost(parts: Sequence[Residuals], names: Names, features: Callable[..., Any]) -> ShapedCost:
+    lifts, bounds, shares, radii, weights = [], [], [], [], []
+    for projection, targets, entry_weights, term in parts:
+        lift = np.zeros(projection.shape[1])
+        if term.lift:
+            if CLOCK[0] not in names.entries:
+                raise UserError("A cost term with `lift` follows the clock. Set env.clock to the gait's frequency.")
+            lag = 2 * np.pi * term.phase
+            lift[[names.entries.index(name) for name in CLOCK]] = term.lift * np.array([np.cos(lag), -np.sin(lag)])
+        low, high = term.within or (0, 0)
+        unit = 1 if term.shape == "square" else term.scale
+        lifts += [lift] * len(targets)
+        bounds += [(-np.inf if low is None else low, np.inf if high is None else high)] * len(targets)
+        shares.append(entry_weights / entry_weights.max() / unit**2)
+        radii.append((term.keep_out or 0) / unit)
+        weights.append(entry_weights.max() * (unit if term.shape == "smooth_abs" else 1))
+    projection, targets = (np.concatenate([part[field] for part in parts]) for field in range(2))
+    arrays = projection, targets, lifts, np.transpose(bounds), scipy.linalg.block_diag(*shares), radii, weights
+    return ShapedCost(
+        *(np.array(array, np.float32) for array in arrays),
+        shapes=tuple(part.term.shape for part in parts),
+        features=features,
+    )
 
 
-def _rotation_error(name: str, target: float | Sequence[float] | None) -> Float[np.ndarray, "3 4"]:
+def _rotation_error(name: str, target: float | Sequence[float] | str | None) -> Float[np.ndarray, "3 4"]:
     """Twice the vector part of conj(target) * q: near the target, the angles about its axes. Squared, q is as -q."""
     rotation = np.array((1.0, 0, 0, 0) if target is None else target)
     if rotation.shape != (4,) or not rotation.any():
