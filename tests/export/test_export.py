@@ -105,9 +105,9 @@ def test_a_diverged_policy_is_refused():
 def test_the_api_trains_and_the_command_exports_what_it_loads(dpi, tmp_path, monkeypatch):
     run = api.train(*QUICK_RUN, iterations=2, out=tmp_path / "run")
     assert (run.summary["status"], len(run.metrics)) == ("finished", 3)
-    policy, observation = api.load_policy(run), [0.1, 0.0, -0.2, 0.3]
+    policy, observation = api.load_policy(run, best=False), [0.1, 0.0, -0.2, 0.3]
     assert (policy.observation_names[2], policy.control_period) == ("angle", 0.04)
-    assert "within" in dpi("export", "run").out
+    assert "within" in dpi("export", "run", "--last").out
     script = f"import controller, sys; print(controller.act({observation})[0]); assert 'jax' not in sys.modules"
     assert float(subprocess.check_output([sys.executable, "-c", script], cwd="run")) == pytest.approx(
         policy(observation)[0]
