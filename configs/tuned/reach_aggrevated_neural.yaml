@@ -1,3 +1,3 @@
 # @package _global_
-steps: 20000
+steps: 10000
 eval: {every: 5000, episodes: 5}

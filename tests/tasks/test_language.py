@@ -143,6 +143,11 @@ def test_cost_shapes_have_their_closed_forms_and_true_gradients(build, term, exp
     assert np.linalg.eigvalsh(hessian).min() > -1e-4
 
 
+def test_a_vector_keeps_its_order_when_only_its_last_entry_is_sensed(build):
+    task = build(STILL + "keyframe: home\nsensors: [body.cart.position.z]\ncost: {body.cart: {target: [0.3, 0, 2]}}")
+    assert float(task.spec.cost(task.simulator({}).reset(0), np.zeros(2))) == pytest.approx(4)
+
+
 def test_action_change_and_torque_cost_what_the_step_did(build):
     task = build(STILL + "cost: {action_change: {weight: [1, 0]}, actuator.z_motor.force: {weight: 0.1}}")
     simulator, action = task.simulator({}), np.float32([0.5, 3])

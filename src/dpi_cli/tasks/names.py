@@ -20,6 +20,10 @@ class Names:
         for index, name in enumerate(self.entries):
             if "." in name:
                 groups[name.rpartition(".")[0]].append(index)
+        for group in groups.values():  # sensing one entry of a vector moves it ahead of the others
+            parts = {index: self.entries[index].rpartition(".")[2] for index in group}
+            if all(part in QUATERNION_PARTS or part.isdecimal() for part in parts.values()):
+                group.sort(key=lambda index, parts=parts: (len(parts[index]), parts[index]))
         self.groups = dict(groups) | {name: [index] for index, name in enumerate(self.entries)}
 
     def find(self, pattern: str) -> list[list[int]]:
