@@ -13,6 +13,9 @@ import pytest
 from made_up_runs import numbers, report, write_group, write_run
 from support import QUICK_RUN, timeless_rows
 
+from dpi_cli.cli.compose import run_settings
+from dpi_cli.runs.directory import RunDirectory
+
 STORED = Path(__file__).parents[1] / "stored_runs" / "project" / "runs"
 HOSTILE = "=</td><script>alert(1)</script> | $x^$ \\input{a} & 50% \x1b[31m"
 
@@ -96,6 +99,13 @@ def test_a_failed_episode_improves_no_score(dpi, metric):
     means = [float(row["mean"]) * (1 if metric == "eval_cost" else -1) for row in rows]
     assert means[0] < means[1] < means[2]
     assert [row["reached"] for row in rows[1:]] == ["0", "0"] and rows[1].get("mean_speed", "") == ""
+
+
+def test_a_penalty_never_decides_a_rank(dpi):
+    write_group("runs/clean", [clean(2), clean(2)], start=(), algo="clean")
+    write_group("runs/half", [clean(0.1), failing(1, 1)], start=(), algo="half")
+    write_group("runs/rare", [clean(1), clean(1), clean(1), failing(1, 1)], start=(), algo="rare")
+    assert [row["settings"] for row in report(dpi, "runs")] == ["rare", "clean", "half"]
 
 
 def test_a_run_that_stopped_on_failing_episodes_is_scored(dpi):
@@ -228,9 +238,6 @@ def test_a_row_gives_the_command_that_repeats_it(dpi):
 
 @pytest.mark.parametrize("name", ["ilqg_linear_robust", "ilqg_mjcf", "trpo_discrete", "vi_garnet"])
 def test_the_command_derived_for_a_stored_run_gives_its_settings(dpi, name):
-    from dpi_cli.cli.compose import run_settings
-    from dpi_cli.runs.directory import RunDirectory
-
     (row,) = report(dpi, STORED / name)
     stored = RunDirectory(STORED / name).settings()
     assert run_settings(shlex.split(row["command"])[2:]).identity() == stored.identity()
@@ -250,11 +257,13 @@ def test_published_results_stand_beside_ours_at_the_same_steps(dpi):
     assert "published" not in dpi("report", "changed").out
 
 
-def test_a_real_sweep_is_one_group(dpi):
+def test_a_real_sweep_is_one_row_whose_command_repeats_it(dpi):
     assert dpi("train", "-m", *QUICK_RUN, "iterations=1", "seed=0,1").code == 0
     (row,) = report(dpi, "runs")
-    scores = [timeless_rows(run)[-1]["eval_cost"] for run in Path("runs").iterdir()]
+    scores = [timeless_rows(run)[-1]["eval_cost"] for run in Path("runs").glob("*/")]
     assert numbers(row, "seeds", "mean") == [2, pytest.approx(np.mean(scores))]
+    assert dpi(*shlex.split(row["command"])[1:], "out=again").code == 0
+    assert report(dpi, "again")[0]["mean"] == row["mean"]
 
 
 def test_users_text_stays_text_in_every_format(dpi):

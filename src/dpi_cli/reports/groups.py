@@ -165,8 +165,13 @@ def numbered(labels: Sequence[str]) -> list[str]:
 
 
 def _differing(settings: Sequence[Settings]) -> list[str]:
-    names = dict.fromkeys(name for one in settings for name in one)
-    return [name for name in names if len({repr(one.get(name, ...)) for one in settings}) > 1]
+    """Between a run with `start` and one without, the starting policy says it all."""
+
+    def differs(name: str) -> bool:
+        is_detail = name.partition(".")[0] == "start" and name != "start.policy"
+        return len({repr(one.get(name, ...)) for one in settings if name in one or not is_detail}) > 1
+
+    return list(filter(differs, dict.fromkeys(name for one in settings for name in one)))
 
 
 def setting_text(value: Any) -> str:

@@ -3,6 +3,7 @@
 import importlib.resources
 from collections.abc import Iterable, Mapping
 from html import escape
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ HEAD = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>dpi report</title>"""
 
-Styles = Mapping[str, Mapping[str, str]]
+Styles = Mapping[str, Mapping[str, Any]]
 
 
 def as_html(report: Report) -> str:

@@ -107,7 +107,8 @@ def inline_svg(draw: Callable[[Axes], object]) -> str:
         ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), TEXT_COLOR
     )
     frame = {"axes.spines.top": False, "axes.spines.right": False, "axes.facecolor": "none", "figure.facecolor": "none"}
-    with matplotlib.rc_context(colors | frame | {"svg.fonttype": "none", "font.size": 10}):
+    options: dict[Any, Any] = colors | frame | {"svg.fonttype": "none", "font.size": 10}
+    with matplotlib.rc_context(options):
         figure = Figure(figsize=(4.8, 3.1))
         draw(figure.add_axes((0.16, 0.15, 0.81, 0.82)))
         svg = encode_figure(figure, "svg").decode()

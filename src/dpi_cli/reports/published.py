@@ -77,9 +77,10 @@ def published_beside(ranking: Ranking) -> Published | None:
             steps = min(budget / repeat, curve.positions[curve.seeds == curve.seeds.max()][-1])
             mean = float(np.interp(steps, curve.positions, curve.means))
             ours.append(Result(standing.label, steps * repeat, mean, len(standing.scores), "this report"))
+    selection = f" (the best {MOST_SHOWN} of {len(theirs)})" * (len(theirs) > MOST_SHOWN)
     notes = [
-        f"Shown: the best {len(shown)} of {len(theirs)} published means, which are their authors' work. They come from "
-        "other evaluation episodes and tuning, so they are not ranked with ours.",
+        f"The published means are their authors' work{selection}. They come from other evaluation episodes and other "
+        "tuning, so they are not ranked with ours.",
         SUITE_NOTES[suite],
         TASK_NOTES.get(task),
         *(METHOD_NOTES.get(result.label) for result in shown),

@@ -62,6 +62,16 @@ class Standing(NamedTuple):
     def label(self) -> str:
         return self.group.label
 
+    @property
+    def lost_seeds(self) -> int:
+        """How many diverged or had a failed episode. Their scores are penalties, not measurements."""
+        return sum(run.status == "diverged" or bool(run.failures[-1]) for run in scored_runs(self.group))
+
+    @property
+    def is_penalized(self) -> bool:
+        """Whether a penalty enters the interquartile mean. The true score could be any worse, so the row ranks last."""
+        return self.lost_seeds > len(self.scores) // 4
+
 
 class Ranking(NamedTuple):
     comparison: Comparison
@@ -90,7 +100,7 @@ def rank(comparison: Comparison, threshold: float | None = None, baseline: str |
         standing = _standing(group, worst)
         is_ranked = math.isfinite(standing.interquartile_mean.value) and group.evaluated == any_evaluated
         (ranked if is_ranked else unranked).append(standing)
-    ranked.sort(key=lambda one: (sign * one.interquartile_mean.value, sign * one.scores.mean(), _diverged(one.group)))
+    ranked.sort(key=lambda one: (one.is_penalized, sign * one.interquartile_mean.value, sign * one.scores.mean()))
     standings = [standing._replace(place=place) for place, standing in enumerate(ranked, 1)] + unranked
 
     start = _initial_score([run for standing in ranked for run in standing.group.runs])
@@ -98,6 +108,11 @@ def rank(comparison: Comparison, threshold: float | None = None, baseline: str |
     default = scale.score_at(THRESHOLD_SHARE) if scale else math.nan
     notes = [*comparison.notes, *_code_notes(standings)]
     notes += [note for one in standings for note in (*one.group.notes, *_seed_notes(one.group, comparison, worst))]
+    notes += [
+        f"{one.label}: over a quarter of its seeds diverged or had failed episodes, so it ranks below rows with fewer."
+        for one in ranked
+        if one.is_penalized and not ranked[0].is_penalized
+    ]
     ordered = comparison._replace(groups=[standing.group for standing in standings])
     ranking = Ranking(ordered, scale, default if threshold is None else threshold, threshold is not None, [], notes)
     for index, standing in enumerate(standings):
@@ -112,10 +127,6 @@ def scored_runs(group: Group) -> list[Run]:
     """Those that ran their course. Until one has finished, the latest scores of the rest stand in."""
     status = "finished" if any(run.status == "finished" for run in group.runs) else "unfinished"
     return [run for run in group.runs if run.status == "diverged" or (run.status == status and run.scores.size)]
-
-
-def _diverged(group: Group) -> float:
-    return sum(run.status == "diverged" for run in group.runs) / len(group.runs)
 
 
 def _standing(group: Group, worst: float) -> Standing:

@@ -7,7 +7,7 @@ from dpi_cli.errors import UserError, unknown_name
 from dpi_cli.reports.finding import Findings
 from dpi_cli.reports.markup import metric_name, number, with_interval
 from dpi_cli.reports.overview import Overview, across_tasks
-from dpi_cli.reports.ranking import LEAST_IMPROVEMENT, THRESHOLD_SHARE, Ranking, rank
+from dpi_cli.reports.ranking import LEAST_IMPROVEMENT, THRESHOLD_SHARE, Ranking, Standing, rank
 from dpi_cli.reports.statistics import Estimate
 
 UNEQUAL_STEPS = 1.1
@@ -64,18 +64,24 @@ def task_answer(ranking: Ranking, brief: bool = False) -> str:
         return f"No run has a score{place} yet."
     first, own = ranking.ranked[0], ranking.ranked[0].interquartile_mean.value
     caveats = "" if ranking.scale else " No row improved on its start."
-    if first.failures:
-        caveats += f" {first.failures:.0%} of the first row's episodes failed."
+    if first.lost_seeds:
+        caveats += f" In {first.label}, {_losses(first)}."
     if len(ranking.ranked) == 1:
         return f"{first.label} is the only ranked row{place}: {quantity} {number(own)}.{caveats}"
     second, other = ranking.ranked[1], ranking.ranked[1].interquartile_mean.value
     chance = ranking.chance(first, second)
-    margin = f"{second.failures:.0%} of whose episodes failed" if second.failures else _margin(own, other)
+    margin = _losses(second) if second.is_penalized else _margin(own, other)
     scores = f"{quantity} {number(own)} against {number(other)} for {second.label}{f' ({margin})' if margin else ''}"
     if max(first.steps, second.steps) > UNEQUAL_STEPS * min(first.steps, second.steps):
         scores += f", after {number(first.steps)} steps against {number(second.steps)}"
     sureness = f"P(better) {with_interval(chance, '.2f')}." if brief else _sureness(chance)
-    return f"{first.label} {_verb(chance, own == other)}{place}: {scores}. {sureness}{caveats}"
+    return (
+        f"{first.label} {_verb(chance, own == other and not second.is_penalized)}{place}: {scores}. {sureness}{caveats}"
+    )
+
+
+def _losses(standing: Standing) -> str:
+    return f"{standing.lost_seeds} of {len(standing.scores)} seeds diverged or had failed episodes"
 
 
 def _margin(own: float, other: float) -> str:

@@ -83,7 +83,7 @@ def read_run(path: Path, metric: str | None = None, names: set[str] | None = Non
     """
     directory = RunDirectory(path)
     config, summary = directory.config(), directory.summary()
-    rows, settings = directory.rows(), _compared_settings(config)
+    rows, settings = directory.rows(summary), _compared_settings(config)
     if not {"env.name", "algo.name"} <= settings.keys() or not isinstance(config.get("seed"), int):
         raise UserError(f"{directory.config_path} is not a run's settings. Restore it, or move {path} elsewhere.")
     if names is not None:

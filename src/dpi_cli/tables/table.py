@@ -70,7 +70,7 @@ class Table:
             remedy = "Write times as 2024-01-31 13:45:00, or in seconds."
             readings = self._fullest(name, text, cells.as_elapsed_seconds(text), "a time", remedy)
             return self._only(name, text, readings, remedy)
-        unit, suffix = cells.plain_name(self.unit(name)), cells.plain_name(name).rpartition("_")[2]
+        unit, suffix = cells.plain_name(self.unit(name)).strip("_"), cells.plain_name(name).rpartition("_")[2]
         if unit not in cells.SECONDS_IN and unit not in cells.MISSING:
             raise UserError(f"{self.path}: the unit of '{name}' is '{self.unit(name)}'. Use s, ms, us, min or h.")
         factor = cells.SECONDS_IN.get(unit, cells.SECONDS_IN.get(suffix))

@@ -113,7 +113,7 @@ def _read_directory(directory: Path, request: Request) -> list[ForeignCurve]:
     if not curves or (errors and not any(curve.evaluated for curve in curves)):
         raise errors[0] if errors else UserError(f"{directory} holds only an evaluation's monitor, with no steps.")
 
-    def merit(curve: ForeignCurve) -> tuple[bool, ...]:
+    def merit(curve: ForeignCurve) -> tuple[bool | np.bool, ...]:
         return curve.evaluated, *(np.isfinite(curve.run.counters[axis]).all() for axis in (request.axis, "seconds"))
 
     best, task = max(curves, key=merit), next((curve.task for curve in curves if curve.task), "")

@@ -28,7 +28,7 @@ AXIS_COLUMNS = {
     "iteration": ("time/iterations", "iteration", "iterations"),
 }
 SCORE_COLUMNS = {"eval_cost": ("eval_cost", "cost"), "eval_return": ("eval_return", "return", "reward")}
-ANY_SCORE_COLUMNS = ("mean", "value", "score")
+ANY_SCORE_COLUMNS: tuple[str, ...] = ("mean", "value", "score")
 EXPORTED_COLUMN = r"(.+) - (.+?)(__MIN|__MAX)?"
 """A chart's export from Weights & Biases names its columns `RUN - METRIC`."""
 
