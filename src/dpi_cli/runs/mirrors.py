@@ -55,7 +55,10 @@ def _wandb(run: RunDirectory, settings: RunSettings) -> Iterator[Sink]:
             name=run.path.resolve().name,
             group=settings.directory_name().rpartition("-seed")[0],
             config=settings.to_dict(),
-            settings=wandb.Settings(console="off", silent=True),
+            # Only settings and rows are sent. The system monitor would also probe for a cloud's metadata server.
+            settings=wandb.Settings(
+                console="off", silent=True, x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True
+            ),
         )
     except wandb.Error as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
