@@ -94,7 +94,7 @@ class ShapedCost(Cost):
     features: Callable[[Float[Array, " state"]], Float[Array, " feature"]] = eqx.field(static=True, default=unchanged)
 
     def __call__(self, reached: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, ""]:
-        return self._of_squares(self.membership @ self._residuals(reached, action) ** 2)
+        return self._of_squares(jnp.dot(self.membership, self._residuals(reached, action) ** 2))
 
     def expand(
         self, reached: Float[Array, " state"], action: Float[Array, " action"]
@@ -107,7 +107,7 @@ class ShapedCost(Cost):
 
     def _residuals(self, reached: Float[Array, " state"], action: Float[Array, " action"]) -> Float[Array, " residual"]:
         values = jnp.concatenate([self.features(reached), action])
-        residuals = self.projection @ values - self.targets - jnp.maximum(self.lifts @ values, 0)
+        residuals = jnp.dot(self.projection, values) - self.targets - jnp.maximum(self.lifts @ values, 0)
         return residuals - jnp.where(self.bounds[0] < self.bounds[1], jnp.clip(residuals, *self.bounds), self.bounds[0])
 
     def _of_squares(self, squares: Float[Array, " term"]) -> Float[Array, ""]:
@@ -116,7 +116,7 @@ class ShapedCost(Cost):
         shaped = (
             jnp.where(np.array(self.shapes) == name, SHAPES[name](squares), 0) for name in dict.fromkeys(self.shapes)
         )
-        return self.weights @ sum(shaped, jnp.zeros_like(squares))
+        return jnp.dot(self.weights, sum(shaped, jnp.zeros_like(squares)))
 
 
 class ConstantCost(Cost):

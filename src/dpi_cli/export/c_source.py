@@ -67,7 +67,7 @@ RESET_BODY = f"\n{RESET}\n{{\n    for (int i = 0; i < DPI_STATE_SIZE; i++) state
 
 
 def _number(value: Any) -> str:
-    if not isinstance(value, np.float32):
+    if value.dtype != np.float32:
         return repr(value.item())
     return f"{np.format_float_scientific(value, trim='0')}f".replace("inff", "INFINITY")
 

@@ -57,9 +57,9 @@ def _made_up_observations(saved: SavedPolicy, deployment: Deployment) -> Float[n
     scales = dict(zip(saved.observation_names, policy.normalizer.scale, strict=True))
     generator, spreads = np.random.default_rng(0), np.geomspace(0.1, WIDEST_SPREAD, OBSERVATIONS)[:, None]
     offsets = generator.normal(size=(OBSERVATIONS, len(deployment.input_names))) * spreads
-    observations = np.float32(deployment.usual_inputs + offsets * [scales[name] for name in deployment.input_names])
-    observations[::FAULT_EVERY, -1] = np.nan  # pyright: ignore[reportIndexIssue]
-    return np.asarray(observations, float) + (0 if deployment.origin is None else deployment.origin)
+    observations = deployment.usual_inputs + offsets * [scales[name] for name in deployment.input_names]
+    observations[::FAULT_EVERY, -1] = np.nan
+    return observations + (0 if deployment.origin is None else deployment.origin)
 
 
 def _replayed(observations: Float[np.ndarray, "step input"]) -> Plant:
@@ -72,7 +72,7 @@ def _simulated(task: HostTask, deployment: Deployment) -> Plant:
 
     def plant(controls: Float[np.ndarray, " output"] | None) -> Observation | None:
         apply = simulator.apply if isinstance(simulator, LanguageSimulator) else simulator.step
-        observation, _, *ends = (simulator.reset(0), 0) if controls is None else apply(np.float32(controls))  # pyright: ignore
+        observation, _, *ends = (simulator.reset(0), 0) if controls is None else apply(controls)
         if any(ends) or next(steps, None) is None:
             return None
         if isinstance(simulator, LanguageSimulator):

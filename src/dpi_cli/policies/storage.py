@@ -88,8 +88,11 @@ def encode_policy(policy: Policy, spec: TaskSpec, iteration: int) -> bytes:
     arrays = named_arrays(policy)
     if wiring := spec.structure and spec.structure.wiring:
         arrays |= named_arrays({"wiring": wiring})
-        header["wiring"] = {"input_names": wiring.input_names, "output_names": wiring.output_names}
-        header["wiring"]["pd_gains"] = wiring.pd_gains
+        header["wiring"] = {
+            "input_names": wiring.input_names,
+            "output_names": wiring.output_names,
+            "pd_gains": wiring.pd_gains,
+        }
     return encode_tensors(arrays, header | FORMATS[kind].describe(policy))
 
 

@@ -68,11 +68,11 @@ def known_cost(
         raise UserError("Every weight in env.cost is 0, so there is nothing to learn. Raise one.")
     if not all(part.term.is_quadratic() for part in (*parts, effort)) or isinstance(effort.term.target, str):
         return _shaped_cost([part for part in (*parts, effort) if part.weights.any()], known, extend)
-    projection, targets, weights = (
-        np.concatenate([part[field] for part in parts] or [effort[field][:0]], dtype=np.float32) for field in range(3)
+    projection, targets, weights = _stacked([*parts, effort])
+    own = slice(-actions)  # the action's term comes last
+    return QuadraticCost(
+        weights[own], targets[own], weights[-actions:], extend, projection[own, own], targets[-actions:]
     )
-    effort_weights, effort_targets = np.float32(effort.weights), np.float32(effort.targets)
-    return QuadraticCost(weights, targets, effort_weights, extend, projection[:, :-actions], effort_targets)
 
 
 def term_residuals(name: str, term: CostTerm, names: Names, actions: int) -> list[Residuals]:
@@ -91,6 +91,11 @@ def term_residuals(name: str, term: CostTerm, names: Names, actions: int) -> lis
     return parts
 
 
+def _stacked(parts: Sequence[Residuals]) -> list[np.ndarray]:
+    """The projections, the targets and the weights."""
+    return [np.concatenate(arrays, dtype=np.float32) for arrays in zip(*(part[:3] for part in parts), strict=True)]
+
+
 def _shaped_cost(parts: Sequence[Residuals], names: Names, features: Callable[..., Any]) -> ShapedCost:
     lifts, bounds, shares, radii, weights = [], [], [], [], []
     for projection, targets, entry_weights, term in parts:
@@ -107,7 +112,7 @@ def _shaped_cost(parts: Sequence[Residuals], names: Names, features: Callable[..
         shares.append(entry_weights / entry_weights.max() / unit**2)
         radii.append((term.keep_out or 0) / unit)
         weights.append(entry_weights.max() * (unit if term.shape == "smooth_abs" else 1))
-    projection, targets = (np.concatenate([part[field] for part in parts]) for field in range(2))
+    projection, targets, _ = _stacked(parts)
     arrays = projection, targets, lifts, np.transpose(bounds), scipy.linalg.block_diag(*shares), radii, weights
     return ShapedCost(
         *(np.array(array, np.float32) for array in arrays),

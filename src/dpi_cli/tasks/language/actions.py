@@ -85,8 +85,9 @@ def build_drive(settings: ActionSettings, plant: TaskSpec) -> Drive:
         raise UserError("An action without limits has no range to take a share of. Set env.action.scale.")
     step_limit = by_control(settings.rate, names, np.inf) * (plant.control_period or 1)
     parts = rest * (mode == "offset"), scale, np.full(len(names), mode == "delta"), step_limit, low, high
-    law = ControlLaw(*(np.float32(part)[driven] for part in parts))
+    law = ControlLaw(*(part[driven].astype(np.float32) for part in parts))
     unit = np.ones(len(driven), np.float32)
-    space = (law.low, law.high, np.float32(rest)[driven]) if mode == "absolute" else (-unit, unit, 0 * unit)
+    least, most, centre = (part[driven].astype(np.float32) for part in (low, high, rest))
+    space = (least, most, centre) if mode == "absolute" else (-unit, unit, 0 * unit)
     remembers = mode == "delta" or settings.rate is not None
-    return Drive(driven, tuple(names[index] for index in driven), law, rest, *space, remembers)  # pyright: ignore
+    return Drive(driven, tuple(names[index] for index in driven), law, rest, *space, remembers)

@@ -43,7 +43,8 @@ def _command(name: str, settings: CommandSettings, measured: Names, period: floa
         )
     if settings.follow:
         followed = measured.indices([settings.follow], "quantity to follow")
-        return Command(name, _entry_names(name, len(followed)), *np.zeros((2, len(followed))), followed=followed)
+        origin = np.zeros(len(followed))
+        return Command(name, _entry_names(name, len(followed)), origin, origin, followed=followed)
     if settings.path:
         path = _read_path(Path(settings.path), name, period or 1)
         return Command(name, _entry_names(name, path.shape[1]), path.min(0), path.max(0), path=path)

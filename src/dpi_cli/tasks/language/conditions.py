@@ -29,7 +29,7 @@ class Conditions:
                 bounds += [
                     (entry, sign, sign * limit) for sign, limit in limits if limit is not None for entry in entries
                 ]
-                if condition.within is not None:
+                if condition.near is not None and condition.within is not None:
                     projection, target = identity[:, entries], condition.near
                     if isinstance(target, str):
                         others = names.counterpart(target, len(entries), f"`near` of '{name}'")

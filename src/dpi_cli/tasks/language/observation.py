@@ -123,8 +123,8 @@ def build_observation(
             rows, inputs, memory, drive, control_names(plant), facts, np.concatenate([rest, *rest_commands])
         ),
         to_variables=to_variables,
-        command_ranges=np.float32(np.hstack([np.zeros((2, 0)), *([item.low, item.high] for item in commands)])),
-        drawn=np.float32([command.followed is None for command in commands for _ in command.names]),  # pyright: ignore
+        command_ranges=np.hstack([np.zeros((2, 0)), *([item.low, item.high] for item in commands)], dtype=np.float32),
+        drawn=np.array([command.followed is None for command in commands for _ in command.names], np.float32),
     )
 
 
@@ -175,7 +175,7 @@ def _sensed_rows(
         for group in variables.match(pattern, "sensor"):
             others = sensor.minus and variables.counterpart(sensor.minus, len(group), f"`minus` of '{pattern}'")
             for place, name in enumerate(variables.entries[index] for index in group):
-                other = others and variables.entries[others[place]]
+                other = variables.entries[others[place]] if isinstance(others, list) else ""
                 key = f"{name} - {other}" if other else name
                 rows[key] = {name: 1, other: -1} if other else {name: 1}
                 noise[key] = facts.sensor_noise.get(name, 0) if sensor.noise is None else sensor.noise
@@ -185,7 +185,7 @@ def _sensed_rows(
     )
     for name in dict.fromkeys(historic):
         for key in (name, *memory.add_history(name, settings.history)):
-            rows[key], noise[key] = {key: 1}, noise.get(name, 0)
+            rows[key], noise[key] = {key: 1.0}, noise.get(name, 0)
     # A controller always knows its commands, its clock and its own last control.
     subtracted = {variable for row in rows.values() for variable in row}
     for name in variables.entries:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import jax
 import numpy as np
@@ -20,7 +20,7 @@ from dpi_cli.tasks.language.commands import Command, CommandSchedule, build_comm
 from dpi_cli.tasks.language.conditions import Conditions
 from dpi_cli.tasks.language.observation import PlantFacts, build_observation
 from dpi_cli.tasks.language.settings import LanguageSettings
-from dpi_cli.tasks.language.tracking import tracked_terms, tracking_errors
+from dpi_cli.tasks.language.tracking import Tracked, tracked_terms, tracking_errors
 from dpi_cli.tasks.names import Names
 
 COMMAND_STREAM = 1
@@ -92,9 +92,9 @@ class LanguageTask(HostTaskWrapper):
             cost=known_cost(settings, names.entries, len(drive.names), aliases=names.aliases),
             structure=structure,
         )
-        conditions = (Conditions(settings.conditions(kind), names) for kind in ("fail", "success"))
+        failure, success = (Conditions(settings.conditions(kind), names) for kind in ("fail", "success"))
         assert structure.wiring is not None
-        task = cls(spec, plant, settings, names, structure.wiring, commands, *conditions)
+        task = cls(spec, plant, settings, names, structure.wiring, commands, failure, success)
         if spec.cost is None:
             return task
         bonus = settings.survival_bonus
@@ -138,7 +138,10 @@ class LanguageTask(HostTaskWrapper):
         return ~self._succeeded(episodes) if self.failure or self.success else None
 
     def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
-        return dict.fromkeys(["fall_rate", *self._tracked()], "lower") | {"success_rate": "higher"}  # pyright: ignore
+        return {
+            name: "higher" if name == "success_rate" else "lower"
+            for name in ("fall_rate", "success_rate", *self._tracked())
+        }
 
     def describe(self) -> dict[str, str]:
         sensed, inputs = self.spec.sensed_size, self.wiring.deployed(self.spec.sensed_size).input_names
@@ -153,7 +156,7 @@ class LanguageTask(HostTaskWrapper):
         fell = np.asarray(episodes.terminated).any(-1) & bool(self.failure)
         return valid[..., 0] & ~fell & self.success(last[:, :, 0]).all(-1)
 
-    def _tracked(self) -> dict[str, Any]:
+    def _tracked(self) -> dict[str, Tracked]:
         return tracked_terms(self.settings.cost_terms(), self.names, self.spec.action_size)
 
 

@@ -59,7 +59,7 @@ class StartOffsets:
 
     def apply(self, model: Any, data: Any, generator: np.random.Generator) -> None:
         """Angles turn about the parent's axes, so that yaw is a heading."""
-        offsets, speeds = generator.uniform(*self._ranges.T).reshape(2, -1)
+        offsets, speeds = generator.uniform(self._ranges[:, 0], self._ranges[:, 1]).reshape(2, -1)
         for address, freedom in self._rotations:
             turn, attitude = np.empty(4), data.qpos[address : address + 4]
             mujoco.mju_euler2Quat(turn, offsets[freedom : freedom + 3], "XYZ")

@@ -54,7 +54,7 @@ def write_lift(settings: LiftSettings) -> dict[str, Any]:
     gripper = geometry.controls_moving(model, robot.data, finger_joints)
     if not len(gripper):
         raise UserError(f"There is no actuated finger beyond {tip}. Give an env.tip on the hand, between the fingers.")
-    moved = geometry.moved_freedoms(model, robot.data)[gripper].any(0)
+    moved = np.asarray(geometry.moved_freedoms(model, robot.data)[gripper].any(0))
     joints = np.concatenate([arm_joints, finger_joints[moved[model.jnt_dofadr[finger_joints]]]])
     driven = np.union1d(arm, gripper)
     steps = np.where(np.isin(driven, gripper), _travels(robot, driven) / GRIPPER_STEPS, _steps(robot, driven))
