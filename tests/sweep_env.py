@@ -47,7 +47,8 @@ class Drift(gymnasium.Env):
 
     def is_preempted(self):
         Path(self.fault).unlink()
-        signal.raise_signal(signal.SIGUSR2)
+        Path("gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+        signal.raise_signal(signal.SIGUSR1)
 
     def waits(self):
         Path(f"worker-{os.getpid()}").write_text(os.environ["PJRT_NPROC"])

@@ -120,7 +120,9 @@ def test_a_diverged_seed_is_named_and_fails_the_sweep(dpi, monkeypatch):
         assert "1 diverged, 1 finished" in result.out and "seed=1 diverged" in result.err
 
 
-def test_launchers_agree_on_a_users_environment_even_through_preemption(dpi):
+def test_launchers_agree_on_a_users_environment_even_through_preemption(dpi, monkeypatch):
+    monkeypatch.setenv("SUBMITIT_PREEMPT_SIGNAL", "USR1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     command = ("train", "-m", *DRIFT, "+env.kwargs.fault=is_preempted")
     assert dpi(*command, "out=basic").code == 0
     assert dpi(*command, *JOBLIB, "out=joblib").code == 0
@@ -128,6 +130,7 @@ def test_launchers_agree_on_a_users_environment_even_through_preemption(dpi):
     result = dpi(*command, "hydra/launcher=submitit_local", "out=submitit")
     assert result.code == 0
     assert result.out.count("Continuing from iteration 2") == 1
+    assert Path("gpus").read_text() == "3"
     assert len(results("basic")) == 1
     assert results("basic") == results("joblib") == results("submitit")
 

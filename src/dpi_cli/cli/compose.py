@@ -29,6 +29,7 @@ from dpi_cli.settings.base import EnvSettings
 from dpi_cli.settings.validation import parse_component
 
 HYDRA_VERSION = "1.3"
+PARAMS = "hydra.sweeper.params"
 STORED = "<stored>"
 """The primary config that holds a run's stored settings."""
 
@@ -180,10 +181,12 @@ class Composer:
                 raise UserError(f"{word} is several values. Add -m to sweep over them, or write a list as [a,b].")
             if key == "start" and prefix != "~" and not isinstance(parse(word).value(), dict | None):
                 key = "start.policy"
+            if key.startswith(f"{PARAMS}.") and prefix != "~":  # Its keys hold dots, and it may still be null.
+                key, value = PARAMS, f"{{{key.removeprefix(f'{PARAMS}.')}:{Word.of(to_hydra(word)).value}}}"
             if key in GROUPS and prefix != "~" and not str(value).startswith("{"):
                 prefix = ""
             elif prefix != "~" and (key in GROUPS or not self.is_group(key.partition("@")[0])):
-                is_free = ".additional_parameters." in key or key.startswith("hydra.sweeper.params")
+                is_free = ".additional_parameters." in key or key == PARAMS
                 prefix = "++" if is_free or not key.startswith("hydra.") else prefix
             result.append(to_hydra(str(Word(prefix, key, value))))
         return [word for word in self._with_cost_file(result) if not _deletes_term(Word.of(word))]
