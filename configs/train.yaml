@@ -9,5 +9,6 @@ defaults:
   - algo: null
   - env: null
   - own_tuning: ${env}|${algo}  # generated: the same from the user's tuned/
+  - override hydra/sweeper: grid
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none

@@ -4,13 +4,19 @@ import os
 import signal
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 
-TRAINING_BEGINS = 20
-"""The first evaluation and the checks before it take fewer steps of one simulator than this."""
+FAULTY_STEP = 15
+"""Of training, and so in the second iteration. The checks and evaluations are not counted."""
+
+
+def is_training():
+    names = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+    return "advance" in names and "evaluate" not in names
 
 
 class Drift(gymnasium.Env):
@@ -26,8 +32,8 @@ class Drift(gymnasium.Env):
         return self.position, {}
 
     def step(self, action):
-        self.steps += 1
-        if self.steps == TRAINING_BEGINS and Path(self.fault).exists():
+        self.steps += is_training()
+        if self.steps == FAULTY_STEP and Path(self.fault).exists():
             getattr(self, self.fault)()
         self.position = (self.position + 0.2 * action).astype(np.float32)
         return self.position, -float(self.position[0] ** 2), False, False, {}

@@ -181,7 +181,7 @@ class Composer:
                 raise UserError(f"{word} is several values. Add -m to sweep over them, or write a list as [a,b].")
             if key == "start" and prefix != "~" and not isinstance(parse(word).value(), dict | None):
                 key = "start.policy"
-            if key.startswith(f"{PARAMS}.") and prefix != "~":  # Its keys hold dots, and it may still be null.
+            if key.startswith(f"{PARAMS}.") and prefix != "~":  # Its own keys hold dots.
                 key, value = PARAMS, f"{{{key.removeprefix(f'{PARAMS}.')}:{Word.of(to_hydra(word)).value}}}"
             if key in GROUPS and prefix != "~" and not str(value).startswith("{"):
                 prefix = ""
