@@ -16,7 +16,10 @@ from typing import Any
 
 import mujoco
 import numpy as np
-import yaml
+
+from dpi_cli.export.checked import export
+from dpi_cli.policies.storage import SavedPolicy, load_policy
+from dpi_cli.runs.directory import RunDirectory
 
 EPISODES = 20
 WALK_SECONDS, WALK_DELAY, SETTLING_SECONDS = 10.0, 0.01, 1.0
@@ -47,11 +50,10 @@ def quantity(model: Any, data: Any, name: str) -> Any:
 class Rig:
     """A model, and the exported C that drives it."""
 
-    def __init__(self, run: Path, folder: Path) -> None:
-        self.env = yaml.safe_load((run / "config.yaml").read_text())["env"]
-        for name in ("controller.c", "controller.py"):
-            command = [sys.executable, "-m", "dpi_cli", "export", run, "--last", "--out", folder / name]
-            subprocess.run(command, check=True, capture_output=True)
+    def __init__(self, env: dict[str, Any], saved: SavedPolicy, folder: Path) -> None:
+        self.env = env
+        for name, format in (("controller.c", "c"), ("controller.py", "numpy")):
+            (folder / name).write_bytes(export(saved, format).content)
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "controller.c", "-o", "c.so", "-lm"], cwd=folder, check=True)
         self.facts, self.library = runpy.run_path(str(folder / "controller.py")), ctypes.CDLL(str(folder / "c.so"))
         self.state = np.zeros(int(re.findall(r"STATE_SIZE (\d+)", (folder / "controller.c").read_text())[0]), "f")
@@ -139,14 +141,20 @@ def judge_goal(rig: Rig, generator: np.random.Generator, episodes: int) -> dict[
     return {"within": within, "median": np.median(distances), "farthest": max(distances), "fastest": max(speeds)}
 
 
-def judge(run: Path, episodes: int = EPISODES) -> dict[str, float]:
+def judge(env: dict[str, Any], saved: SavedPolicy, episodes: int = EPISODES) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        rig = Rig(run, Path(folder))
+        rig = Rig(env, saved, Path(folder))
         scores = (judge_walk if "forward" in rig.env["commands"] else judge_goal)(
             rig, np.random.default_rng(0), episodes
         )
     return {name: round(float(value), 4) for name, value in scores.items()}
 
 
+def judge_run(path: Path, episodes: int = EPISODES) -> dict[str, float]:
+    """Of the last policy."""
+    run = RunDirectory.open(path)
+    return judge(run.config()["env"], load_policy(run.policy_path()), episodes)
+
+
 if __name__ == "__main__":
-    print(json.dumps(judge(Path(sys.argv[1]))))
+    print(json.dumps(judge_run(Path(sys.argv[1]))))
