@@ -135,10 +135,12 @@ class LanguageTask(HostTaskWrapper):
     def unsuccessful(
         self, episodes: Rollouts, collector: Collector | None = None
     ) -> Bool[np.ndarray, "variant env"] | None:
-        return ~self._succeeded(episodes) if self.failure or self.success else None
+        return (
+            ~self._succeeded(episodes) if self.failure or self.success else self.task.unsuccessful(episodes, collector)
+        )
 
     def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
-        return {
+        return self.task.metric_directions() | {
             name: "higher" if name == "success_rate" else "lower"
             for name in ("fall_rate", "success_rate", *self._tracked())
         }
