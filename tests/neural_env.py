@@ -6,6 +6,8 @@ import numpy as np
 GROWTH, GAIN, EFFORT = 1.1, 0.5, 0.5
 HORIZON, LIMIT = 20, 3
 REWARD_UNIT = 1e-4
+SMALL = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]", "algo.model.memory=2000")
+UNSTABLE = ("env=gym", "env.id=neural_env:Unstable-v0", *SMALL, "eval.every=1000")
 
 
 def observe(position):

@@ -6,7 +6,7 @@ import pytest
 from linear_system import ACTUATORS, DYNAMICS, HORIZON, ILQG, TRPO, LinearSettings, optimal_costs
 
 from dpi_cli.algorithms.imitation.ilqr import solve_ilqr
-from dpi_cli.core.task import TaskSpec
+from dpi_cli.core.task import NOMINAL, TaskSpec
 from dpi_cli.dynamics.linear import LinearModel
 from dpi_cli.dynamics.model import Transitions
 from dpi_cli.dynamics.settings import LinearModelSettings
@@ -54,6 +54,27 @@ def test_trpo_learns_at_any_scale_of_cost(optimum, cost_scale):
     cost, rows = learn(TRPO, iterations=100, cost_scale=cost_scale)
     assert rows[0]["step_cost"] * HORIZON / cost_scale > 300 * optimum
     assert cost / cost_scale < 3 * optimum
+    assert not any(row["diverged"] or row["nonfinite_gradients"] for row in rows)
+
+
+def test_trpos_trust_region_is_about_the_policy_that_collected_the_batch():
+    env = {"name": "linear", "schema": "linear_system:LinearSettings"}
+    experiment = Experiment(RunSettings.from_dict({"env": env, "algo": {"name": "algo", **TRPO}}))
+    algorithm, key = experiment.algorithm, jax.random.key(0)
+    state, sampler = algorithm.init(1, key), algorithm.sampler(experiment.task, NOMINAL)
+    cursor = sampler.start(key)
+    for iteration in range(1, 16):
+        cursor, sample = sampler.sample(state.policy, cursor, iteration, jax.random.key(iteration))
+        before, (state, metrics) = state.policy, algorithm.step(state, sample.batch, key)
+        observations = sample.batch.observations
+        moved = float(before.distribution(observations).kl(state.policy.distribution(observations)).mean())
+        assert float(metrics["policy_kl"]) == pytest.approx(moved, rel=1e-3)
+        assert 0 < moved <= algorithm.settings.policy_kl * 1.001
+
+
+def test_a_critic_whose_statistics_overflow_has_diverged():
+    _, rows = learn(TRPO, iterations=1, cost_scale=1e20)
+    assert rows[0]["diverged"] and rows[0]["nonfinite_gradients"] > 0
 
 
 def test_free_twin_actuators_give_finite_gains_and_log_their_regularisation(optimum):

@@ -1,8 +1,11 @@
+import equinox as eqx
 import jax
 import neural_env
 import numpy as np
+import optax
 import pytest
 import scipy.linalg
+from neural_env import UNSTABLE
 from support import settings_for, timeless_rows
 
 from dpi_cli.algorithms.neural.sampler import SHORT_ITERATIONS, RestartingSampler
@@ -11,9 +14,7 @@ from dpi_cli.core.rollouts import Plan
 from dpi_cli.core.task import NOMINAL
 from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.storage import load_policy
-
-SMALL = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]", "algo.model.memory=2000")
-UNSTABLE = ("env=gym", "env.id=neural_env:Unstable-v0", *SMALL, "eval.every=1000")
+from dpi_cli.runs.experiment import Experiment
 
 
 def test_learns_the_optimal_feedback_in_awkward_units_and_can_start_from_it(dpi, tmp_path):
@@ -43,6 +44,27 @@ def test_a_larger_budget_extends_a_run_exactly(dpi):
     rows = timeless_rows("whole")
     assert rows == timeless_rows("parts")
     assert [row["entropy"] is None for row in rows[1:]] == [True] * 3 + [False] * 4  # the warm-up
+
+
+@pytest.mark.parametrize(
+    "where",
+    [lambda state: state.models.dynamics.members.network, lambda state: state.actor_critic.critics.training.network],
+    ids=["model", "critic"],
+)
+def test_a_dead_network_is_counted_and_then_reported_as_diverged(where):
+    with Experiment(settings_for(*UNSTABLE)) as experiment:
+        progress, rows = experiment.start(), []
+        for iteration in range(7):
+            if iteration == 4:
+                state = eqx.tree_at(
+                    where, progress.arrays.state, replace_fn=lambda tree: optax.tree.scale(np.nan, tree)
+                )
+                progress = progress._replace(arrays=progress.arrays._replace(state=state))
+            progress = experiment.advance(progress)
+            rows.append(progress.notes.row)
+        assert experiment.has_diverged(progress)
+    assert [row["nonfinite_gradients"] > 0 for row in rows] == [False] * 4 + [True] * 3
+    assert not any(row["diverged"] for row in rows[:5])
 
 
 def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import msgspec
 import numpy as np
 import pytest
+from neural_env import SMALL
 from support import settings_for
 
 from dpi_cli.algorithms.neural.shaping import NoveltyBonus, log_cost
@@ -60,8 +61,7 @@ def trained(iterations, *words, **changes):
 
 
 def test_the_neural_policy_follows_relabelled_goals_and_ignores_a_noisy_sensor():
-    sizes = ("algo.hidden=[16]", "algo.model.hidden=[32]", "algo.critic.hidden=[32]", "algo.model.memory=2000")
-    controller = trained(14, "algo=aggrevated_neural", *sizes, log_cost=1.0, novelty=0.1, novelty_steps=1500)
+    controller = trained(14, "algo=aggrevated_neural", *SMALL, log_cost=1.0, novelty=0.1, novelty_steps=1500)
     assert controller.network.weights[0].shape == (2, 16)
     observations = np.stack([observe(0.2, goal) for goal in np.linspace(-0.6, 0.9, 6)])
     actions = controller(observations)

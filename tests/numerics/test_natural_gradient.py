@@ -19,17 +19,20 @@ EVERY = np.ones(40, bool)
 
 
 @eqx.filter_jit
-def random_policy(choices=None):
+def random_policy(choices=None, state_dependent=False):
     spec = TaskSpec(("a", "b", "c"), -np.ones(2), np.ones(2), horizon=1, choices=choices)
     controller = Controller.random(spec, [4], "tanh", jax.random.key(0))
     policy = CategoricalPolicy(controller) if choices else GaussianPolicy.around(controller, 0.5, 0.1)
+    policy = GaussianPolicy.state_dependent(controller, 0.5) if state_dependent else policy
     flat, unflatten = ravel_pytree(policy.parameters())
     return policy.with_parameters(unflatten(flat + 0.5 * jax.random.normal(jax.random.key(1), flat.shape)))
 
 
-@pytest.mark.parametrize("choices", [None, 3])
-def test_the_fisher_product_is_the_hessian_of_the_kl(choices):
-    policy = random_policy(choices)
+@pytest.mark.parametrize(
+    "kind", [(None, False), (None, True), (3, False)], ids=["constant", "state-dependent", "discrete"]
+)
+def test_the_fisher_product_is_the_hessian_of_the_kl(kind):
+    policy = random_policy(*kind)
     flat, unflatten = ravel_pytree(policy.parameters())
 
     def at(point):
@@ -85,9 +88,21 @@ def test_new_statistics_do_not_change_the_policy():
     np.testing.assert_allclose(adapted.controller(OBSERVATIONS), policy.controller(OBSERVATIONS), atol=1e-5)
 
 
+@pytest.mark.parametrize("squash", ["tanh", "clip"])
+def test_an_untrained_policy_takes_the_tasks_neutral_action(squash):
+    low, high, centre = np.array([[0, -1, -np.inf, 0], [8, 1, np.inf, 2], [2, 0, 5, 0]], np.float32)
+    spec = TaskSpec(("a", "b", "c"), low, high, horizon=1, action_centre=centre)
+    controller = Controller.random(spec, [4], squash, jax.random.key(0))
+    policy = GaussianPolicy.state_dependent(controller, 0.3)
+    expected = [2, 0, 5, 0.05 if squash == "tanh" else 0]
+    np.testing.assert_allclose(policy.without_noise()(OBSERVATIONS[0]), expected, atol=1e-6)
+    latent, _ = policy.act(OBSERVATIONS[0], 0, jnp.ones(4))
+    np.testing.assert_allclose(latent - controller.latent(OBSERVATIONS[0]), 0.3, rtol=1e-5)
+
+
 def test_blended_statistics_are_those_of_the_pooled_data():
     values = np.c_[OBSERVATIONS[:, :2] * np.array([1e-6, 1e6]), np.full(40, 0.1)].astype(np.float32)
     first = np.arange(40) < 10
-    units = jax.jit(lambda data: Normalizer.identity(3).blend(data, first, 1.0).blend(data, ~first, 0.75))(values)
-    np.testing.assert_allclose(units.mean, values.mean(0), rtol=1e-4)
-    np.testing.assert_allclose(units.scale, [*values.std(0)[:2], 1], rtol=1e-4)
+    blended = jax.jit(lambda data: Normalizer.identity(3).blend(data, first, 1.0).blend(data, ~first, 0.75))(values)
+    np.testing.assert_allclose(blended.mean, values.mean(0), rtol=1e-4)
+    np.testing.assert_allclose(blended.scale, [*values.std(0)[:2], 1], rtol=1e-4)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.core.rollouts import Rollouts
 from dpi_cli.core.task import TaskSpec
+from dpi_cli.errors import UserError
 from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.numerics.arrays import masked_mean
 
@@ -73,5 +74,7 @@ class DynamicsModel(eqx.Module):
 def prediction_error(model: DynamicsModel, episodes: Transitions) -> Float[Array, ""]:
     """The mean squared error as a share of each entry's variance: 1 is no better than predicting the mean."""
     scale = Normalizer.identity(episodes.changes.shape[-1]).blend(episodes.changes, episodes.valid, 1.0).scale
-    errors = (model.predict(episodes.inputs) - episodes.changes) / scale
-    return masked_mean(jnp.mean(errors**2, -1), episodes.valid)
+    predicted, name = model.predict(episodes.inputs), type(model).__name__
+    if predicted.shape != episodes.changes.shape:
+        raise UserError(f"{name}.predict gave the shape {predicted.shape}. It must give {episodes.changes.shape}.")
+    return masked_mean(jnp.mean(((predicted - episodes.changes) / scale) ** 2, -1), episodes.valid)

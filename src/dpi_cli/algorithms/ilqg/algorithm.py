@@ -26,6 +26,7 @@ from dpi_cli.numerics.multiplier import Search
 from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.natural_gradient import improve_policy
 from dpi_cli.policies.stochastic import Gaussian, GaussianPolicy
+from dpi_cli.settings import user_code
 
 STATISTICS_RATE = 0.2
 EXPERT_MATRICES = 8
@@ -73,7 +74,8 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
 
     @property
     def _model_type(self) -> type[DynamicsModel]:
-        return pkgutil.resolve_name(self.settings.model_settings.builder)
+        with user_code.own_precision():
+            return pkgutil.resolve_name(self.settings.model_settings.builder)
 
     @jit_traced()
     def init(self, variants: int, key: PRNGKeyArray) -> IlqgState:

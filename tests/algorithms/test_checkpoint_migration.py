@@ -1,0 +1,32 @@
+"""A format-1 run goes on as it would have under the release that stored it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dpi_cli.runs.directory import RunDirectory
+from dpi_cli.runs.loop import train
+from dpi_cli.runs.settings import RunSettings
+
+STORED = Path(__file__).parents[1] / "stored_runs/project/runs"
+FIFTH_ROWS = {
+    "ilqg_linear_robust": {"multiplier": 0.038095, "policy_kl": 0.141521, "noise": 0.140485, "eval_cost": 0.345991},
+    "ilqg_network_hopper": {"model_error": 1.109753, "multiplier": 0.112334, "noise": 0.388019, "eval_cost": 47.2725},
+    "neural_gym": {
+        "model_error": 1.030725,
+        "cost_to_go": -2.487849,
+        "entropy": 0.675714,
+        "entropy_price": 0.085973,
+        "eval_cost": -47.99743,
+    },
+}
+"""What release 0.1.0 logs when it continues each run from iteration 3 to iteration 5."""
+
+
+@pytest.mark.parametrize("name", FIFTH_ROWS)
+def test_two_more_iterations_match_the_releases(dpi, name):
+    run = RunDirectory.open(shutil.copytree(STORED / name, "run"))
+    train(RunSettings.from_dict(run.config() | {"iterations": 5, "out": "run"}))
+    row = run.rows()[5]
+    assert {key: row[key] for key in FIFTH_ROWS[name]} == pytest.approx(FIFTH_ROWS[name], rel=2e-3)
