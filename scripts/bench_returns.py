@@ -1,6 +1,7 @@
 """Compare aggrevated_neural with its peers on stock Gymnasium tasks: return against steps and against seconds.
 
-Jobs run one at a time, each on one thread. Finished jobs are kept, so repeating the command goes on from there.
+Each job is a process of its own on one thread, so that its time and memory can be measured. For returns alone, use
+`make bench-gymnasium`. Finished jobs are kept, so repeating the command goes on from there.
 """
 
 import argparse
@@ -55,7 +56,11 @@ class Run(NamedTuple):
     def read(cls, directory: Path) -> "Run":
         usage = json.loads((directory / "usage.json").read_text())
         rows = [json.loads(line) for line in (directory / "metrics.jsonl").read_text().splitlines()]
-        evaluated = [[row["steps"], row["seconds"], row["eval_return"]] for row in rows if "eval_return" in row]
+        evaluated = [
+            [row["steps"], row["seconds"] + row.get("compile_seconds", 0), row["eval_return"]]
+            for row in rows
+            if "eval_return" in row
+        ]
         steps, seconds, returns = np.array(evaluated, float).T
         # Rows hold time by the clock, which other work on the machine stretches.
         return cls(steps, seconds * min(1, usage["processor_seconds"] / usage["seconds"]), returns, usage)
@@ -71,7 +76,7 @@ def run_job(method: str, task: str, seed: int, arguments: argparse.Namespace) ->
     shutil.rmtree(directory, ignore_errors=True)  # a resumed run's time would be counted only in part
     directory.mkdir(parents=True)
     if method in OURS:
-        command = [*DPI, "train", "env=gym", f"env.id={task}", *OURS[method]]
+        command = [*DPI, "train", f"env={task}", *OURS[method]]
         command += [f"+env.kwargs.{name}={value}" for name, value in kwargs.items()]
         command += [f"seed={seed}", f"steps={arguments.steps}", f"out={directory}"]
     else:

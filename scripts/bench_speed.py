@@ -15,10 +15,10 @@ import gymnasium
 import mujoco
 import numpy as np
 import scipy.linalg
-from in_memory import settings_of
 from timing import DPI, ONE_THREAD, measure
 
 from dpi_cli import api
+from dpi_cli.cli.compose import run_settings
 from dpi_cli.runs.directory import RunDirectory
 from dpi_cli.runtime import THREADS_VARIABLE, configure_jax
 
@@ -85,7 +85,7 @@ def threads(arguments: argparse.Namespace) -> None:
 
     stock = (f"env=gym env.id={name}-v5" for name in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid"))
     for words in ("env=hopper", "env=swimmer", "env=half_cheetah", *stock):
-        task, key, seconds = settings_of(*words.split()).env.build(), jax.random.key(0), {"1": [], "2": []}
+        task, key, seconds = run_settings(words.split()).env.build(), jax.random.key(0), {"1": [], "2": []}
         policy = GaussianPolicy.around(Controller.random(task.spec, (64, 64), "clip", key), 0.5)
         for count in "1212":
             os.environ[THREADS_VARIABLE] = count
@@ -102,13 +102,13 @@ def threads(arguments: argparse.Namespace) -> None:
 def plain_riccati(transitions: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> float:
     """The same recursion at unit noise and temperature, and its total KL."""
     states, actions = transitions.shape[1], transitions.shape[2] - transitions.shape[1]
-    slope, curvature, kl, identity = np.zeros(states), np.zeros((states, states)), 0.0, np.eye(actions)
+    value_gradient, curvature, kl, identity = np.zeros(states), np.zeros((states, states)), 0.0, np.eye(actions)
     for transition, gradient, hessian in zip(transitions[::-1], gradients[::-1], hessians[::-1], strict=True):
-        gradient, hessian = gradient + slope @ transition, hessian + transition.T @ curvature @ transition
+        gradient, hessian = gradient + value_gradient @ transition, hessian + transition.T @ curvature @ transition
         factor = scipy.linalg.cho_factor(identity + hessian[states:, states:], check_finite=False)
         covariance = scipy.linalg.cho_solve(factor, identity, check_finite=False)
         feedforward, coupling = -covariance @ gradient[states:], hessian[:states, states:]
-        slope = gradient[:states] + coupling @ feedforward
+        value_gradient = gradient[:states] + coupling @ feedforward
         curvature = hessian[:states, :states] - coupling @ covariance @ coupling.T
         kl += (feedforward @ feedforward + np.trace(covariance) - actions) / 2 + np.log(factor[0].diagonal()).sum()
     return kl

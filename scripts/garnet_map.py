@@ -1,11 +1,14 @@
 """Where does AggreVaTeD-VI beat CPI? Prints the tables of docs/garnet.md."""
 
+import argparse
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 import scipy.stats
-from in_memory import run
+
+from dpi_cli.cli.compose import run_settings
+from dpi_cli.runtime import configure_jax
 
 TUNING_SEEDS, REPORTED_SEEDS = (100, 101), range(10)
 ITERATIONS = 20
@@ -19,7 +22,10 @@ CANDIDATES = {
 
 def gaps(words: Sequence[str], seeds: Sequence[int]) -> np.ndarray:
     """By seed and iteration, the percentage of the first policy's distance from the optimum that is left."""
-    runs = [run("env=garnet", f"iterations={ITERATIONS}", "steps=1000000", f"seed={seed}", *words) for seed in seeds]
+    from dpi_cli.runs.loop import train_in_memory
+
+    words = "env=garnet", f"iterations={ITERATIONS}", "steps=1000000", *words
+    runs = [train_in_memory(run_settings([*words, f"seed={seed}"])).rows for seed in seeds]
     above = np.array([[row["eval_cost"] - row["eval_optimum"] for row in rows] for rows in runs])
     return 100 * above[:, 1:] / above[:, :1]
 
@@ -32,11 +38,13 @@ def paired(differences: np.ndarray) -> str:
 def compare(regime: Sequence[str], settings: dict[str, Sequence[str]]) -> str:
     cpi, dual = (gaps([*regime, f"algo={name}", *words], REPORTED_SEEDS) for name, words in settings.items())
     chosen = [", ".join(word.partition("=")[2] for word in words) for words in settings.values()]
-    figures = f"{cpi.mean():.1f}", paired((dual - cpi).mean(1)), f"{cpi[:, -1].mean():.1f}", paired((dual - cpi)[:, -1])
-    return f"| {' | '.join([*(word.partition('=')[2] for word in regime), *chosen, *figures])} |"
+    scores = f"{cpi.mean():.1f}", paired((dual - cpi).mean(1)), f"{cpi[:, -1].mean():.1f}", paired((dual - cpi)[:, -1])
+    return f"| {' | '.join([*(word.partition('=')[2] for word in regime), *chosen, *scores])} |"
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    configure_jax()
     print("| features | discount | episodes | CPI step | VI step, KL | CPI mean | VI - CPI | CPI last | VI - CPI |")
     for features, discount, episodes in itertools.product(("binary", "one_hot"), (0.9, 0.99), (20, 200)):
         regime = f"algo.features={features}", f"env.discount={discount}", f"algo.episodes={episodes}"

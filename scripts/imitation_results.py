@@ -1,15 +1,28 @@
 """Prints the tables of docs/imitation.md. Given a run of `env=hopper` as the expert, the Hopper's rows."""
 
 import argparse
+import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
-from in_memory import run
+
+from dpi_cli.cli.compose import run_settings
+from dpi_cli.runtime import configure_jax
 
 CLONING = ("algo=dagger", "algo.mixing=1", "algo.regularization=0")
 METHODS = {"aggrevate": ("algo=aggrevate",), "dagger": ("algo=dagger",), "behaviour cloning": CLONING}
 HIDDEN_SENSORS = "algo.unseen=[0,1,2,3,8,9,10,11,12,13]"
 """The helicopter's controls, velocity and position."""
+
+
+def run(*words: str) -> list[dict[str, Any]]:
+    """The rows that `dpi train WORDS` would log. The last has the processor time too."""
+    from dpi_cli.runs.loop import train_in_memory
+
+    began = time.process_time()
+    *rows, last = train_in_memory(run_settings(words)).rows
+    return [*rows, last | {"cpu_seconds": time.process_time() - began}]
 
 
 def show(*cells: object) -> None:
@@ -32,12 +45,12 @@ def gap_closed(task: str, words: Sequence[str], methods: dict[str, Sequence[str]
         labels = [
             rows[index]["labels"] if index < len(rows) else np.inf for rows, index in zip(runs, settled, strict=True)
         ]
-        figures = [spread(row[key] for row in last) for key in ("eval_cost", "mean_cost", "expert_cost")]
+        scores = [spread(row[key] for row in last) for key in ("eval_cost", "mean_cost", "expert_cost")]
         used = [f"{np.median([row[key] for row in last]):,.0f}" for key in ("labels", "expert_steps", "cpu_seconds")]
         readouts = {
             key: min(row[key] for row in last) for key in ("eval_speed", "eval_lowest_height") if key in last[0]
         }
-        show(task, name, *figures, f"{closed[:, -1].min():.1f}%", ", ".join(map(str, labels)), *used, readouts)
+        show(task, name, *scores, f"{closed[:, -1].min():.1f}%", ", ".join(map(str, labels)), *used, readouts)
 
 
 def stability(seeds: int) -> None:
@@ -52,6 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("hopper_expert", nargs="?")
     expert = parser.parse_args().hopper_expert
+    configure_jax()
     show("task", "method", "last", "mean", "expert", "least closed", "labels to 95%", "labels", "expert steps", "CPU s")
     if expert:
         gap_closed("hopper", [f"algo.expert={expert}", "env.horizon=100"], METHODS, seeds=3)

@@ -15,7 +15,7 @@ from dpi_cli.runs.directory import RunDirectory
 
 ALWAYS_SAVING = (
     "import sys; from dpi_cli.runtime import configure_jax; configure_jax();"
-    "from dpi_cli.runs import loop; loop.CHECKPOINT_SECONDS = 0;"
+    "from dpi_cli.runs import store; store.CHECKPOINT_SECONDS = 0;"
     "from dpi_cli.cli.main import main; sys.exit(main())"
 )
 """`dpi` with a checkpoint after every iteration, so that many kills land in a write."""

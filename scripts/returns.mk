@@ -2,7 +2,12 @@
 PEERS := .peers
 RETURNS_ARGS ?=
 
-.PHONY: bench-returns
+.PHONY: bench-returns bench-gymnasium bench-control_suite
+
+# A standard suite at its standard budget, reported beside the published results.
+bench-gymnasium bench-control_suite: bench-%: $(READY)
+	$(BIN)/dpi train -m +experiment=$* hydra/launcher=joblib out=runs/$* $(RETURNS_ARGS)
+	$(BIN)/dpi report runs/$*
 
 bench-returns: $(READY) $(PEERS)/.ready
 	$(BIN)/python scripts/bench_returns.py --peer-python $(PEERS)/bin/python $(RETURNS_ARGS)

@@ -3,17 +3,11 @@
 import numpy as np
 from support import settings_for
 
-from dpi_cli.runs.experiment import Experiment
+from dpi_cli.runs.loop import train_in_memory
 
 
 def rows_of(*words):
-    experiment = Experiment(settings_for(*words))
-    progress = experiment.evaluate(experiment.start())
-    rows = [progress.notes.row]
-    while experiment.has_budget(progress.notes.row):
-        progress = experiment.advance(progress)
-        rows.append(progress.notes.row)
-    return rows
+    return train_in_memory(settings_for(*words)).rows
 
 
 def column(rows, name):

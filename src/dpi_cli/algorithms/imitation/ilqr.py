@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from dpi_cli.core.policy import Policy
 from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.numerics.linearize import linearize
 from dpi_cli.numerics.riccati import Quadratic, Solution, Stage, backward_pass
 from dpi_cli.tasks.jax_task import JaxTask
 
@@ -52,17 +53,13 @@ def solve_ilqr(task: JaxTask) -> TrackingController:
     assert cost is not None
     states, actions, horizon = spec.observation_size, spec.action_size, spec.horizon
 
-    def expand(observation: Array, action: Array, planned_next: Array) -> Stage:
-        reached = task.predict(observation, action)
-        transition = jnp.hstack(jax.jacfwd(task.predict, (0, 1))(observation, action))
-        to_arguments = jnp.vstack([transition, jnp.eye(actions, states + actions, states)])
-        gradient, hessian = cost.expand(reached, action)
-        return Stage(
-            transition, reached - planned_next, gradient @ to_arguments, to_arguments.T @ hessian @ to_arguments
-        )
+    def transition(observations: Array, actions: Array) -> tuple[Array, Array]:
+        return jax.vmap(task.predict)(observations, actions), actions
 
     def solve(plan: _Plan) -> tuple[Stage, Solution]:
-        stages = jax.vmap(expand)(plan.observations, plan.actions, jnp.roll(plan.observations, -1, 0))
+        reached = transition(*plan)[0]
+        costs = Quadratic(*jax.vmap(cost.expand)(reached, plan.actions))
+        stages = linearize(transition, *plan, costs, reached - jnp.roll(plan.observations, -1, 0))
         return stages, backward_pass(stages, jnp.ones(actions), UNDAMPED)
 
     def improve(_: Any, plan: _Plan) -> _Plan:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float
@@ -91,6 +92,9 @@ def _from_run(path: Path, spec: TaskSpec) -> PolicyExpert:
     for theirs, ours in zip(saved.observation_names, spec.observation_names, strict=True):
         if theirs != ours and not (theirs.isdecimal() or ours.isdecimal()):
             raise UserError(f"{path} observes {theirs} where this environment gives {ours}. {ANOTHER}")
+    if isinstance(policy, Controller):  # the two tasks may measure their observations from different origins
+        shift = np.subtract(saved.observation_origin or 0.0, spec.observation_origin or 0.0)
+        policy = eqx.tree_at(lambda own: own.normalizer.mean, policy, np.float32(policy.normalizer.mean + shift))
     return PolicyExpert(policy, spec.action_low, spec.action_high)
 
 

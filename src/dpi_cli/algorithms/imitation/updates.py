@@ -1,19 +1,18 @@
 """Policy updates that minimise a weighted sum of quadratic Qs: follow the leader, and the natural gradient."""
 
 import dataclasses
-import itertools
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float
 
 from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace, bilinear
 from dpi_cli.algorithms.imitation.settings import FitSettings
+from dpi_cli.core.traced import jit_traced
 from dpi_cli.networks.mlp import Mlp
+from dpi_cli.networks.train_state import ADAM, TrainState
 from dpi_cli.policies.natural_gradient import Score, natural_gradient_update
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
@@ -78,31 +77,25 @@ def solve_linear(network: Mlp, objective: Objective) -> Mlp:
 
 def fit_network(network: Mlp, objective: Objective, settings: FitSettings, generator: np.random.Generator) -> Mlp:
     """Follow the leader approximately: Adam, from the last leader."""
-    moments = _start_adam(network)
+    state = _train_state(network)
     rates = settings.learning_rate * (1 + np.cos(np.pi * np.arange(settings.updates) / settings.updates)) / 2
-    for first, last in itertools.pairwise([*range(0, settings.updates, UPDATES_PER_CALL), settings.updates]):
-        drawn = objective.draw((last - first) * settings.batch_size, generator)
-        network, moments = _adam_steps(network, moments, drawn, rates[first:last], objective.space)
-    return jax.device_get(network)
+    for chunk in np.split(rates, range(UPDATES_PER_CALL, len(rates), UPDATES_PER_CALL)):
+        state = _descend(state, objective.draw(len(chunk) * settings.batch_size, generator), chunk, objective.space)
+    return jax.device_get(state.network)
+
+
+_train_state = jax.jit(lambda network: TrainState.create(network, ADAM))
 
 
 @jax.jit
-def _start_adam(network: Any) -> optax.OptState:
-    return optax.scale_by_adam().init(network)
-
-
-@jax.jit
-def _adam_steps(
-    network: Mlp, moments: optax.OptState, drawn: Labels, rates: Float[Array, " update"], space: LatentSpace
-) -> tuple[Mlp, optax.OptState]:
-    def update(carry: tuple[Mlp, optax.OptState], inputs: tuple[Labels, Array]) -> tuple[tuple, None]:
-        (network, moments), (batch, rate) = carry, inputs
-        gradient = jax.grad(lambda network: _losses(network(batch.observations), batch, space).mean())(network)
-        direction, moments = optax.scale_by_adam().update(gradient, moments)
-        return (jax.tree.map(lambda value, change: value - rate * change, network, direction), moments), None
+def _descend(state: TrainState, drawn: Labels, rates: Float[Array, " update"], space: LatentSpace) -> TrainState:
+    def update(state: TrainState, inputs: tuple[Labels, Array]) -> tuple[TrainState, None]:
+        batch, rate = inputs
+        gradient = jax.grad(lambda network: _losses(network(batch.observations), batch, space).mean())(state.network)
+        return state.descend(gradient, rate), None
 
     batches = jax.tree.map(lambda values: values.reshape(len(rates), -1, *values.shape[1:]), drawn)
-    return jax.lax.scan(update, (network, moments), (batches, rates))[0]
+    return jax.lax.scan(update, state, (batches, rates))[0]
 
 
 def natural_step(
@@ -110,12 +103,12 @@ def natural_step(
 ) -> Mlp:
     """Natural-gradient steps for a Gaussian policy of fixed spread, whose KL is the squared change of its mean."""
     drawn = objective.draw(NATURAL_GRADIENT_SAMPLES, generator)
-    return jax.device_get(_natural_step(network, drawn, objective.space, np.array(size**2 / 2, np.float32), settings))
+    return jax.device_get(_natural_step(settings, network, drawn, objective.space, np.array(size**2 / 2, np.float32)))
 
 
-@eqx.filter_jit
+@jit_traced()
 def _natural_step(
-    network: Mlp, drawn: Labels, space: LatentSpace, radius: Float[np.ndarray, ""], settings: NaturalGradientSettings
+    settings: NaturalGradientSettings, network: Mlp, drawn: Labels, space: LatentSpace, radius: Float[np.ndarray, ""]
 ) -> Mlp:
     anchor, fisher_observations = network(drawn.observations), drawn.observations[: settings.fisher_samples]
 
