@@ -8,7 +8,7 @@ LOWEST := .lowest
 SB3 := .sb3
 ARGS ?= env=hopper algo=aggrevated_ilqg
 
-.PHONY: train setup test test-lowest test-sb3 lint docs bench bench-control bench-speed bench-scaling kills
+.PHONY: train setup test test-lowest test-sb3 lint docs bench bench-control bench-speed bench-scaling bench-tuning kills
 
 train: $(READY)
 	$(BIN)/dpi train $(ARGS)
@@ -40,7 +40,7 @@ docs: $(READY)
 	$(BIN)/python scripts/settings_page.py > docs/settings.md
 
 # Hours on two cores. Each part is a target of its own: see docs/performance.md.
-bench: bench-control bench-speed bench-scaling bench-sweeps bench-export bench-returns
+bench: bench-control bench-speed bench-scaling bench-sweeps bench-export bench-tuning bench-returns
 
 bench-control: $(READY)
 	$(BIN)/python scripts/bench_control.py
@@ -50,6 +50,9 @@ bench-speed: $(READY) .peers/.ready
 
 bench-scaling: $(READY)
 	$(BIN)/python scripts/bench_scaling.py
+
+bench-tuning: $(READY)
+	$(BIN)/python scripts/bench_tuning.py
 
 kills: $(READY)
 	$(BIN)/python scripts/kill_runs.py

@@ -19,6 +19,7 @@ COMMANDS = (
     "export trpo --format onnx --out trpo.onnx",
     "train env=cartpole algo=dagger algo.expert=trpo.onnx iterations=2 out=dagger",
     "render trpo --out trpo.mp4",
+    f"tune {QUICK} algo.policy_kl=interval(0.01,0.04) seed=0 trials=2 fresh_seeds=1 out=search",
     "report sweep",
     "plot sweep --out sweep.png",
 )

@@ -1,0 +1,6 @@
+algo.expert_kl: tag(log,interval(0.03,3))
+algo.policy_kl: tag(log,interval(0.005,0.5))
+algo.final_policy_kl: tag(log,interval(0.001,0.1))
+algo.discount: interval(0.9,1)
+algo.noise: tag(log,interval(0.02,1))
+algo.least_noise: tag(log,interval(0.002,0.3))

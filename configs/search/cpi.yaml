@@ -1,0 +1,1 @@
+algo.step: tag(log,interval(0.02,1))

@@ -1,0 +1,1 @@
+"""Hyperparameter search: Optuna proposes settings, trials race over budgets and seeds, and fresh seeds judge."""
