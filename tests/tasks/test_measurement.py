@@ -255,3 +255,10 @@ def test_gymnasiums_own_tasks_are_what_they_declare(name):
         theirs.spec.max_episode_steps,
         getattr(theirs.unwrapped, "dt", None),
     )
+
+
+def test_terms_of_every_kind_keep_their_units_far_from_zero():
+    terms = {"*": {"target": EAST + 0.2, "weight": 0}, "0": {"within": [None, EAST + 0.5]}}
+    terms["observation"] = {"target": [EAST + 0.2, 0.5], "weight": [2, 1]}
+    cost = settings("far", cost=terms).build().spec.cost
+    assert cost(np.float32([0.61, 0]), np.zeros(1)) == pytest.approx(0.11**2 + 2 * 0.41**2 + 0.25, rel=1e-5)

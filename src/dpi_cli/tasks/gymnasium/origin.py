@@ -1,5 +1,6 @@
 """Observations far from zero, such as map coordinates, measured from an origin so that float32 keeps their detail."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,9 @@ import msgspec
 import numpy as np
 from jaxtyping import Array, Float
 
-from dpi_cli.core.cost import Cost
+from dpi_cli.core.cost import Cost, ShapedCost
+from dpi_cli.settings import user_code
+from dpi_cli.settings.known_cost import CostTerm
 from dpi_cli.tasks.gymnasium.settings import GymSettings
 from dpi_cli.tasks.known_cost import known_cost
 
@@ -34,26 +37,34 @@ def cost_from_origin(
     settings: GymSettings, names: Sequence[str], actions: int, origin: tuple[float, ...] | None
 ) -> Cost | None:
     """`env.cost` is written in the environment's own units. This is that cost, of observations less the origin."""
+    if isinstance(settings.cost, str):
+        user_code.load(settings.cost, "env.cost")  # its module may choose a precision
+        with user_code.own_precision():
+            cost: Any = known_cost(settings, names, actions)
+        return _Float64Cost(cost, origin or (0.0,)) if origin or user_code.chose_x64() else cost
     cost = known_cost(settings, names, actions)
     if cost is None or origin is None:
         return cost
-    if isinstance(settings.cost, str):
-        return _Float64Cost(cost, origin)
-    terms = settings.cost_terms()
-    for term_name, term in terms.items():
-        offsets = [
-            offset
-            for index, (name, offset) in enumerate(zip(names, origin, strict=True))
-            if term_name in ("observation", str(index), name, name.rpartition(".")[0])
-        ]
-        if any(offsets) and term_name != "action":
-            targets = np.subtract(term.target or 0.0, offsets).tolist()
-            terms[term_name] = msgspec.structs.replace(term, target=tuple(targets))
-    return known_cost(msgspec.structs.replace(settings, cost=msgspec.to_builtins(terms)), names, actions)
+    # A cost holds its targets in float32. A second one, whose targets are what that rounds off, restores them.
+    remainders = {name: msgspec.to_builtins(_rounded_off(term)) for name, term in settings.cost_terms().items()}
+    rest: Any = known_cost(msgspec.structs.replace(settings, cost=remainders), names, actions)
+    targets = np.float64(cost.targets) + rest.targets - cost.projection[:, : len(origin)] @ np.array(origin)
+    if isinstance(cost, ShapedCost):  # a bound far from zero moves into the target
+        low, high = np.asarray(cost.bounds)
+        nearer = np.where(np.isfinite(low), low, np.nan_to_num(high, posinf=0))
+        cost, targets = dataclasses.replace(cost, bounds=cost.bounds - nearer), targets + nearer
+    return dataclasses.replace(cost, targets=targets.astype(np.float32))
+
+
+def _rounded_off(term: CostTerm) -> CostTerm:
+    if term.target is None or isinstance(term.target, str):
+        return term
+    target = np.array(term.target)
+    return msgspec.structs.replace(term, target=(target - target.astype(np.float32)).tolist())
 
 
 class _Float64Cost(Cost):
-    """Adds the origin back in float64. Derivatives are taken in the same mode, which a caller's `grad` would leave."""
+    """A function of the raw observation, in float64. It takes its own gradient, as a caller's would be in float32."""
 
     cost: Cost
     origin: tuple[float, ...] = eqx.field(static=True)

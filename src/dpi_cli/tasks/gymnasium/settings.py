@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
+from dpi_cli.errors import UserError
 from dpi_cli.settings import user_code
 from dpi_cli.settings.base import Horizon, Positive, Settings, about
-from dpi_cli.settings.known_cost import CostedSettings
+from dpi_cli.tasks.language.settings import LanguageSettings
 from dpi_cli.tasks.mujoco.settings import model_files
 
 
@@ -16,10 +17,10 @@ class WrapperSettings(Settings, frozen=True, kw_only=True):
     kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
-class GymSettings(CostedSettings, frozen=True, kw_only=True):
+class GymSettings(LanguageSettings, frozen=True, kw_only=True):
     """Any Gymnasium environment, with its own reward, termination and time limit."""
 
-    builder: ClassVar[str] = "dpi_cli.tasks.gymnasium.task:GymTask"
+    builder: ClassVar[str] = "dpi_cli.tasks.gymnasium.task:build_task"
     has_own_cost: ClassVar[bool] = True
 
     id: Annotated[str, about("A Gymnasium id, or `module:id`.")]
@@ -45,6 +46,15 @@ class GymSettings(CostedSettings, frozen=True, kw_only=True):
         return self.cost is None if self.terminate is None else self.terminate
 
     def resolved(self) -> Self:
+        if self.action.pd:
+            raise UserError(
+                "env.action.pd needs a MuJoCo model's joints. Use env=mjcf, or put the PD law in a wrapper."
+            )
+        if self.cost is None and (self.fail or self.survival_bonus):
+            raise UserError(
+                "env.fail and env.survival_bonus need env.cost: under the environment's own reward, failing early "
+                "could pay. Give a cost, or let the environment terminate by itself."
+            )
         model = {"xml_file": str(path.absolute())} if (path := self._model_file()) else {}
         return msgspec.structs.replace(super().resolved(), kwargs=self.kwargs | model)
 

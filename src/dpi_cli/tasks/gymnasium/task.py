@@ -1,11 +1,14 @@
 """Any Gymnasium environment, as it was measured to be."""
 
+import dataclasses
 import functools
+import math
 import os
 import weakref
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from jaxtyping import Bool
 
@@ -18,11 +21,30 @@ from dpi_cli.tasks.gymnasium.measurement import Measurements, measure
 from dpi_cli.tasks.gymnasium.origin import cost_from_origin
 from dpi_cli.tasks.gymnasium.settings import GymSettings
 from dpi_cli.tasks.gymnasium.simulator import SUCCESS, EpisodeRecord, GymSimulator, info_metrics
+from dpi_cli.tasks.gymnasium.timing import Timing
 from dpi_cli.tasks.host_task import HostTask, Turns, innermost
+from dpi_cli.tasks.language.actions import rest_controls
+from dpi_cli.tasks.language.observation import PlantFacts
+from dpi_cli.tasks.language.task import LanguageTask
 from dpi_cli.tasks.mujoco import physics
 
 
+def build_task(settings: GymSettings, origin: Sequence[float] | None = None) -> HostTask:
+    """A stored policy's `origin` replaces the measured one, and an empty one says that it had none."""
+    plant = GymTask(settings, origin)
+    if not settings.uses_language():
+        return plant
+    if plant.spec.observation_origin:
+        raise UserError(
+            f"The task language computes in float32, which would flatten observation {plant.origin_entries()}. "
+            "Subtract that number in a wrapper, and state the task from there."
+        )
+    return LanguageTask.around(plant, settings, PlantFacts())
+
+
 class GymTask(HostTask):
+    """Under the task language this is the bare plant, and the language adds the cost."""
+
     settings: GymSettings
     measured: Measurements
     instances: weakref.WeakSet[Instance]
@@ -30,24 +52,28 @@ class GymTask(HostTask):
     shared: Turns | None
 
     def __init__(self, settings: GymSettings, origin: Sequence[float] | None = None) -> None:
-        """A stored policy's `origin` replaces the measured one, and an empty one says that it had none."""
-        self.settings, self.instances = settings, weakref.WeakSet()
         self.measured = measured = measure(functools.partial(make_wrapped, settings), settings.horizon is not None)
+        self.settings, self.instances = _with_room_for_evaluation(settings, measured.timing), weakref.WeakSet()
         self.shared = Turns() if measured.one_at_a_time else None
         names, timing = measured.observation_names, measured.timing
         origin = measured.origin if origin is None or len(origin) not in (0, len(names)) else tuple(origin) or None
-        self.spec = TaskSpec(
+        spec = TaskSpec(
             observation_names=names,
             action_low=measured.action_low,
             action_high=measured.action_high,
             horizon=timing.horizon,
             control_period=settings.control_period or timing.period,
-            cost=cost_from_origin(settings, names, len(measured.action_low), origin),
             choices=measured.choices,
             has_reward=settings.cost is None,
             observation_origin=origin,
             action_repeat=max(int(timing.repeats), 1) if timing.repeats.is_integer() else 1,
         )
+        if not settings.uses_language():
+            spec = dataclasses.replace(spec, cost=cost_from_origin(settings, names, spec.action_size, origin))
+        if settings.action.centre is not None:
+            spec.require_continuous("env.action.centre")
+            spec = dataclasses.replace(spec, action_centre=rest_controls(settings.action, spec).astype(np.float32))
+        self.spec = spec
 
     def simulator(self, variant: Variant) -> GymSimulator:
         instance = next(iter(self.instances), None) if self.shared else None
@@ -120,14 +146,16 @@ class GymTask(HostTask):
         if self.measured.one_at_a_time:
             lines.append(f"{self.measured.one_at_a_time}, so episodes run one at a time on a single instance.")
         if spec.observation_origin:
-            pairs = zip(spec.observation_names, spec.observation_origin, strict=True)
-            entries = ", ".join(f"{name} from {origin:.12g}" for name, origin in pairs if origin)
-            lines.append(f"Observations that float32 would flatten are measured from an origin: entry {entries}.")
+            lines.append(f"Observation {self.origin_entries()} is measured from there, or float32 would flatten it.")
         if unlimited := self._unlimited_actions():
             lines.append(
                 f"Action {unlimited} has a limit that is as good as infinite, so it is explored in units of 1."
             )
         return lines
+
+    def origin_entries(self) -> str:
+        pairs = zip(self.spec.observation_names, self.spec.observation_origin or (), strict=False)
+        return ", ".join(f"{name} (near {origin:.12g})" for name, origin in pairs if origin)
 
     def faults(self) -> list[str]:
         remedy = "Give the action space finite limits: they set the scale of exploration and the controller's limits."
@@ -155,6 +183,19 @@ class GymTask(HostTask):
 
     def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
         return {SUCCESS: "higher", "own_return": "higher"}
+
+
+def _with_room_for_evaluation(settings: GymSettings, timing: Timing) -> GymSettings:
+    """Settings whose time limit allows `eval_horizon`. The collector still ends training episodes at the horizon."""
+    if (wanted := settings.eval_horizon or 0) <= timing.horizon:
+        return settings
+    longer = msgspec.structs.replace(settings, horizon=math.ceil(wanted * timing.repeats))
+    if (most := measure(functools.partial(make_wrapped, longer), False).timing.horizon) < wanted:
+        raise UserError(
+            f"env.eval_horizon is {wanted:,}, and the environment or a wrapper truncates its episodes after "
+            f"{most:,} steps. Lift that limit, or lower env.eval_horizon."
+        )
+    return longer
 
 
 def _records(collector: Any) -> list[EpisodeRecord]:
