@@ -126,7 +126,7 @@ def test_a_shared_stream_goes_on_where_it_was_after_an_evaluation():
 
 def test_a_limit_on_instances_is_explained(dpi):
     result = dpi("train", *CART, *REINFORCE, "env.kwargs.most_open=3")
-    assert_refused(result, "resource busy", "3 were open already", "eval.episodes")
+    assert_refused(result, "resource busy", "one for each evaluation episode", "eval.episodes")
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ class HostCollector:
                 parts.append(self._run(policy, episodes, slice(first, first + width), share, generator))
         self._live = episodes
         raw = jax.tree.map(self._joined, *parts)
-        if not self._failures and (cause := first_non_finite(raw, self._spec)):
+        if not self._failures and (cause := first_non_finite(raw, self._spec, self._plan.streaming)):
             self._failures.add(cause)
         return episodes, _finish(raw, self._spec.cost, self._plan.masked)
 

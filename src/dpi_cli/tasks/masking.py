@@ -27,14 +27,13 @@ def mask_invalid(raw: Rollouts) -> Rollouts:
     return jax.tree.map(zeroed, raw)._replace(valid=valid, stepped=raw.stepped, failed=first_failure)
 
 
-def first_non_finite(raw: Rollouts, spec: TaskSpec) -> str | None:
+def first_non_finite(raw: Rollouts, spec: TaskSpec, streaming: bool = False) -> str | None:
     """What broke in the first failed episode of a batch that is not yet masked, with the remedy."""
     broken = np.argwhere(np.asarray(raw.stepped) & (np.asarray(raw.failed) | ~np.isfinite(raw.costs)))
     if not len(broken):
         return None
-    variant, env, time = place = tuple(broken[0])
-    ends = np.flatnonzero((np.asarray(raw.terminated) | np.asarray(raw.truncated))[variant, env, :time])
-    after = f"at step {time - ends[-1] if len(ends) else time + 1}"
+    place = tuple(broken[0])
+    after = "during an episode" if streaming else f"at step {place[-1] + 1}"
     for observation, when in ((raw.observations[place], "at the reset"), (raw.next_observations[place], after)):
         for entry in np.flatnonzero(~np.isfinite(observation)):
             name = spec.observation_names[entry]

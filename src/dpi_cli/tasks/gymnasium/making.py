@@ -19,6 +19,8 @@ HARMLESS_WRAPPERS = frozenset({
 })  # fmt: skip
 """Gymnasium's wrappers that take only data and touch no file, so that anyone's run may name them."""
 
+_made: set[str] = set()
+
 
 def make_environment(name: str, /, **keywords: Any) -> gymnasium.Env:
     module, _, registered = name.rpartition(":")
@@ -47,13 +49,29 @@ def make_wrapped(settings: GymSettings, **keywords: Any) -> gymnasium.Env:
     if module := settings.id.rpartition(":")[0]:
         user_code.import_module(module, "env.id")
     with user_code.own_precision():
-        environment = make_environment(settings.id, **python_values(settings.kwargs) | limit | keywords)
+        environment = _make_another(settings.id, python_values(settings.kwargs) | limit | keywords)
         try:
             for wrapper, function in zip(wrappers, functions, strict=True):
                 environment = _wrap(environment, wrapper, function)
         except BaseException:
             close_quietly(environment)
             raise
+    return environment
+
+
+def _make_another(name: str, keywords: dict[str, Any]) -> gymnasium.Env:
+    request = f"{name} {keywords}"
+    try:
+        environment = make_environment(name, **keywords)
+    except UserError as error:
+        if request not in _made:
+            raise
+        raise UserError(
+            f"{error}\nIt was made before: dpi opens an instance to measure it, closes that, and opens one for each "
+            "evaluation episode and parallel environment. Let close() release all that it holds, or lower "
+            "eval.episodes and the algorithm's lanes or episodes."
+        ) from error
+    _made.add(request)
     return environment
 
 

@@ -90,16 +90,7 @@ class GymTask(HostTask):
         return self._simulator(self._open({}, render_mode="rgb_array"), {})
 
     def _open(self, variant: Variant, **keywords: Any) -> Instance:
-        try:
-            instance = Instance(functools.partial(make_wrapped, self.settings, **keywords), variant)
-        except UserError as error:
-            if not (count := sum(other.is_open() for other in self.instances)):
-                raise
-            self.close()
-            raise UserError(
-                f"{error}\n{count} were open already: dpi opens one for each evaluation episode and each parallel "
-                "environment. Lower eval.episodes, and the algorithm's lanes or episodes."
-            ) from error
+        instance = Instance(functools.partial(make_wrapped, self.settings, **keywords), variant)
         self.instances.add(instance)
         return instance
 
