@@ -25,6 +25,8 @@ BLOCK = 32
 DEFAULT_SECONDS = 0.6
 FALLBACK_LOOKAHEAD = 20
 
+Probes = Float[np.ndarray, "visit probe action"]
+
 
 class Visits(NamedTuple):
     """Some of the steps of a batch of whole episodes, in order of variant, env and time."""
@@ -56,9 +58,7 @@ class Brancher(Protocol):
         """For one episode."""
         ...
 
-    def __call__(
-        self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
-    ) -> ActionValues: ...
+    def __call__(self, visits: Visits, actions: Probes, key: PRNGKeyArray) -> ActionValues: ...
 
 
 class JaxBrancher:
@@ -71,9 +71,7 @@ class JaxBrancher:
     def most_steps(self, visits: int, probes: int) -> int:
         return visits * probes * self._lookahead
 
-    def __call__(
-        self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
-    ) -> ActionValues:
+    def __call__(self, visits: Visits, actions: Probes, key: PRNGKeyArray) -> ActionValues:
         parameters = {name: values[visits.variants] for name, values in self._parameters.items()}
         starts, size, blocks = (parameters, visits.observations, visits.times, actions), len(actions), []
         for first in range(0, size, BLOCK):
@@ -132,9 +130,7 @@ class MujocoBrancher:
     def most_steps(self, visits: int, probes: int) -> int:
         return self._spec.horizon + visits * (1 + probes * self._lookahead)
 
-    def __call__(
-        self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
-    ) -> ActionValues:
+    def __call__(self, visits: Visits, actions: Probes, key: PRNGKeyArray) -> ActionValues:
         costs, steps, branch_steps = np.zeros(actions.shape[:2]), 0, 0
         seeds = visits.cursor.seeds.reshape(len(self._variants), -1)
         for variant, env in sorted(set(zip(visits.variants.tolist(), visits.envs.tolist(), strict=True))):

@@ -16,6 +16,10 @@ from dpi_cli.errors import UserError
 from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.settings.user_code import describe_fault
 
+Observation = Float[AnyArray, "*batch state"]
+Time = Int[AnyArray, " *batch"]
+Noise = Float[AnyArray, "*batch noise"]
+Action = Float[AnyArray, "*batch action"]
 ActionFunction = Callable[[Float[np.ndarray, "batch state"]], Any]
 
 
@@ -23,20 +27,10 @@ class Expert(Policy):
     """A function of the observation and the time, for NumPy and JAX arrays alike."""
 
     @abc.abstractmethod
-    def decide(
-        self,
-        observation: Float[AnyArray, "*batch state"],
-        time: Int[AnyArray, " *batch"],
-        asked: Bool[AnyArray, " *batch"],
-    ) -> Float[AnyArray, "*batch action"]:
+    def decide(self, observation: Observation, time: Time, asked: Bool[AnyArray, " *batch"]) -> Action:
         """Actions within the limits. Queries may be costly, so an entry that is not asked for may hold anything."""
 
-    def act(
-        self,
-        observation: Float[AnyArray, "*batch state"],
-        time: Int[AnyArray, " *batch"],
-        noise: Float[AnyArray, "*batch noise"],
-    ) -> tuple[Float[AnyArray, "*batch action"], Float[AnyArray, "*batch action"]]:
+    def act(self, observation: Observation, time: Time, noise: Noise) -> tuple[Action, Action]:
         arrays: Any = observation.__array_namespace__()
         action = self.decide(observation, time, arrays.ones(time.shape, bool))
         return action, action
@@ -52,20 +46,13 @@ class PolicyExpert(Expert):
     low: Float[AnyArray, " action"]
     high: Float[AnyArray, " action"]
 
-    def decide(
-        self,
-        observation: Float[AnyArray, "*batch state"],
-        time: Int[AnyArray, " *batch"],
-        asked: Bool[AnyArray, " *batch"],
-    ) -> Float[AnyArray, "*batch action"]:
+    def decide(self, observation: Observation, time: Time, asked: Bool[AnyArray, " *batch"]) -> Action:
         return self.policy.act(observation, time, np.zeros((*time.shape, 1), np.float32))[1].clip(self.low, self.high)
 
 
-def raw_observations(
-    observations: Float[np.ndarray, "batch state"], spec: TaskSpec
-) -> Float[np.ndarray, "batch sensed"]:
+def raw_observations(observations: Observation, spec: TaskSpec) -> Float[np.ndarray, "batch sensed"]:
     """What an expert from outside reads: the sensed entries, in the environment's own coordinates."""
-    return (observations + np.array(spec.observation_origin or 0.0, np.float64))[:, : spec.sensed_size]
+    return (np.asarray(observations) + np.array(spec.observation_origin or 0.0, np.float64))[:, : spec.sensed_size]
 
 
 class CheckedFunction:
@@ -119,12 +106,7 @@ class FunctionExpert(Expert):
 
     function: CheckedFunction = eqx.field(static=True)
 
-    def decide(
-        self,
-        observation: Float[AnyArray, "*batch state"],
-        time: Int[AnyArray, " *batch"],
-        asked: Bool[AnyArray, " *batch"],
-    ) -> Float[AnyArray, "*batch action"]:
+    def decide(self, observation: Observation, time: Time, asked: Bool[AnyArray, " *batch"]) -> Action:
         if isinstance(observation, np.ndarray):
             return self.function(observation, asked)
         result = jax.ShapeDtypeStruct((*asked.shape, self.function.spec.action_size), jnp.float32)
@@ -157,12 +139,7 @@ class MixedPolicy(Policy):
             coins = (ranks + jax.random.uniform(offset_key, shared, minval=1e-3, maxval=1 - 1e-3)) / shape[axis]
         return jnp.concatenate([coins[..., None], self.learner.draw_noise(learner_key, shape)], -1)
 
-    def act(
-        self,
-        observation: Float[AnyArray, "*batch state"],
-        time: Int[AnyArray, " *batch"],
-        noise: Float[AnyArray, "*batch noise"],
-    ) -> tuple[Float[AnyArray, "*batch 1"], Float[AnyArray, "*batch action"]]:
+    def act(self, observation: Observation, time: Time, noise: Noise) -> tuple[Float[AnyArray, "*batch 1"], Action]:
         arrays: Any = observation.__array_namespace__()
         asked = noise[..., :1] < self.mixing
         advised = self.expert.decide(observation, time, asked[..., 0])

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
+from dpi_cli.algorithms.imitation.experts import Action, Noise, Observation, Time
 from dpi_cli.core.policy import Policy
 from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.numerics.linearize import linearize
@@ -30,12 +31,7 @@ class TrackingController(Policy):
     low: Float[AnyArray, " action"]
     high: Float[AnyArray, " action"]
 
-    def act(
-        self,
-        observation: Float[AnyArray, "*batch state"],
-        time: Int[AnyArray, " *batch"],
-        noise: Float[AnyArray, "*batch noise"],
-    ) -> tuple[Float[AnyArray, "*batch action"], Float[AnyArray, "*batch action"]]:
+    def act(self, observation: Observation, time: Time, noise: Noise) -> tuple[Action, Action]:
         offset = observation - self.observations[time]
         wanted = self.actions[time] + (self.feedback[time] * offset[..., None, :]).sum(-1)
         return wanted, wanted.clip(self.low, self.high)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from dpi_cli.algorithms.imitation.branching import ActionValues, Brancher, JaxBrancher, MujocoBrancher, Visits
+from dpi_cli.algorithms.imitation.branching import ActionValues, Brancher, JaxBrancher, MujocoBrancher, Probes, Visits
 from dpi_cli.algorithms.imitation.experts import raw_observations
 from dpi_cli.algorithms.imitation.ilqr import TrackingController
 from dpi_cli.algorithms.imitation.labels import Labels, LatentSpace
@@ -121,9 +121,7 @@ class _ExpertCritic:
     def most_steps(self, visits: int, probes: int) -> int:
         return 0
 
-    def __call__(
-        self, visits: Visits, actions: Float[np.ndarray, "visit probe action"], key: PRNGKeyArray
-    ) -> ActionValues:
+    def __call__(self, visits: Visits, actions: Probes, key: PRNGKeyArray) -> ActionValues:
         observations = np.repeat(raw_observations(visits.observations, self._spec), actions.shape[1], 0)
         try:
             costs = self._function(observations, actions.reshape(len(observations), -1))

@@ -50,7 +50,7 @@ def load_expert(settings: ImitationSettings, task: Task) -> LoadedExpert:
         model = StableBaselinesModel(Path(source.text), settings.normalizer, spec)
         function, values = model.actions, model.costs_to_go if model.has_action_values else None
     else:
-        function, values = _from_python(source.text) if source.kind == "python" else (_from_onnx(source.text), None)
+        function, values = (_from_python if source.kind == "python" else _from_onnx)(source.text, spec)
     checked = CheckedFunction(source.text, function, spec)
     with np.errstate(all="ignore"):
         checked.shaped(np.full((1, spec.observation_size), 0 if isinstance(spec, FiniteSpec) else 0.01, np.float32))
@@ -102,10 +102,17 @@ def _shape(observations: int, actions: int, discrete: bool) -> str:
     return f"{observations} observations and {actions} {'choices' if discrete else 'actions'}"
 
 
-def _from_python(text: str) -> tuple[ActionFunction, ValueFunction | None]:
+def _refuse_wired_export(name: str, is_export: bool, spec: TaskSpec) -> None:
+    """In the task language, an export takes the plant's readings and gives its controls, which a policy does not."""
+    if is_export and spec.structure and spec.structure.wiring:
+        raise UserError(f"{name} was exported for the plant, and cannot act in this task. Give its run directory.")
+
+
+def _from_python(text: str, spec: TaskSpec) -> tuple[ActionFunction, ValueFunction | None]:
     """`function(observation) -> action`, which may carry `function.cost_to_go(observation, action) -> number`."""
     module, _, name = text.rpartition(":")
     function = _from_file(Path(module), name) if module.endswith(".py") else user_code.load(text, "algo.expert")
+    _refuse_wired_export(text, {"OBSERVATION_NAMES", "PD_GAINS"} <= getattr(function, "__globals__", {}).keys(), spec)
 
     def row_by_row(function: Callable[..., Any]) -> Callable[..., Any]:
         def mapped(*batches: np.ndarray) -> list[Any]:
@@ -130,7 +137,7 @@ def _from_file(path: Path, name: str) -> Any:
         raise unknown_name(f"name in {path}", name, (item for item in vars(module) if item[0] != "_")) from None
 
 
-def _from_onnx(path: str) -> ActionFunction:
+def _from_onnx(path: str, spec: TaskSpec) -> tuple[ActionFunction, None]:
     """The model's only input is the observation, with or without a batch axis. Its first output is the action."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime as runtime
@@ -141,6 +148,7 @@ def _from_onnx(path: str) -> ActionFunction:
         session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise UserError(f"The expert {path} is not an ONNX model that can be run. Export it again. {error}") from None
+    _refuse_wired_export(path, session.get_modelmeta().producer_name == "dpi", spec)
     if len(session.get_inputs()) != 1:
         raise UserError(
             f"The expert {path} has {len(session.get_inputs())} inputs. Export it with one: the observation."
@@ -154,5 +162,5 @@ def _from_onnx(path: str) -> ActionFunction:
         return session.run([output], {entry.name: observations.astype(dtype)})[0]
 
     if len(entry.shape) == 2 and entry.shape[0] != 1:
-        return run
-    return lambda observations: [np.ravel(run(row[None] if len(entry.shape) == 2 else row)) for row in observations]
+        return run, None
+    return lambda rows: [np.ravel(run(row[None] if len(entry.shape) == 2 else row)) for row in rows], None
