@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dpi_cli.cli.catalogue import config_directories
 from dpi_cli.cli.compose import Composer
-from dpi_cli.cli.config_files import literal
+from dpi_cli.cli.plain_data import literal
 from dpi_cli.cli.sweeps.plan import Job, plan_jobs
 from dpi_cli.reports.groups import Comparison, Group
 from dpi_cli.reports.runs import read_run

@@ -79,6 +79,11 @@ def test_glob_and_each_environments_own_algorithm(planned):
     assert list(jobs) == ["s/garnet-aggrevated_vi-seed0", "s/helicopter_hover-aggrevated_ilqg-seed0"]
 
 
+def test_a_deletion_and_an_interpolation_reach_every_job(planned):
+    jobs = planned("-m", "env=hopper", "~env.cost.pitch", "seed=1,2", "eval.episodes=${seed}").values()
+    assert [(job.eval.episodes, "pitch" in job.env.cost) for job in jobs] == [(1, False), (2, False)]
+
+
 def test_gymnasium_ids_and_python_values_in_a_sweep(planned):
     jobs = planned("-m", "env=Pendulum-v1,CartPole-v1", "algo=trpo_gae", "env.kwargs.é=(1,None),(2,3)").values()
     assert [(job.env.id, job.env.kwargs["é"]) for job in jobs] == [
@@ -111,7 +116,9 @@ def test_sweeper_params_and_the_words_that_replace_them(planned, tmp_path):
     params = "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      seed: range(0,3)\n      algo.lanes: 2,4"
     write_files(tmp_path / "mine", {"experiment/grid.yaml": params})
     words = ("-cd", "mine", "+experiment=grid", "env=cartpole", "algo=trpo_gae")
-    assert [(job.seed, job.algo.lanes) for job in planned(*words).values()] == [(s, n) for s in range(3) for n in (2, 4)]
+    assert [(job.seed, job.algo.lanes) for job in planned(*words).values()] == [
+        (s, n) for s in range(3) for n in (2, 4)
+    ]
     assert [(job.seed, job.algo.lanes) for job in planned(*words, "seed=7").values()] == [(7, 2), (7, 4)]
     assert len(planned("-m", *words[3:], "hydra.sweeper.params.algo.lanes=range(1,6)")) == 5
 
@@ -132,7 +139,9 @@ def test_an_extended_sweep_finds_its_runs_under_their_old_names(dpi):
     Path("s/garnet-cpi-seed1").rename("s/kept/best")
     assert dpi(*words, "algo.step=0.1,0.2", "seed=1").out.startswith("1 of 2 jobs to run")
     assert dpi(*words, "algo.step=0.3").out.startswith("1 of 1 jobs to run")
-    assert len(folders("s")) == 4 and {"garnet-cpi-algo.step=0.2-seed1", "garnet-cpi-seed0", "kept/best"} < set(folders("s"))
+    assert len(folders("s")) == 4 and {"garnet-cpi-algo.step=0.2-seed1", "garnet-cpi-seed0", "kept/best"} < set(
+        folders("s")
+    )
 
 
 @pytest.mark.parametrize("words", [("seed=1",), ("-m", "seed=1,1")])
@@ -142,6 +151,15 @@ def test_a_folder_named_by_the_first_release_is_continued(dpi, words):
     assert "Continuing from iteration 3" in dpi("train", *GARNET, "iterations=4", *words).out
     assert folders("runs") == [stored.name]
     assert_refused(dpi("train", *GARNET, "iterations=2", *words), "already used 4 iterations")
+
+
+def test_a_command_extends_no_run_of_another_sweep_and_a_longer_run_does_not_block_it(dpi):
+    assert dpi("train", "-m", *GARNET, "iterations=2", "out=runs/sweep").code == 0
+    assert "Already finished" in dpi("train", *GARNET, "iterations=2").out
+    assert dpi("train", *GARNET, "iterations=3", "out=runs/long").code == 0
+    assert "in runs/long" in dpi("train", *GARNET, "iterations=4").out
+    assert dpi("train", *GARNET, "iterations=1").code == 0
+    assert [timeless_rows(f"runs/{name}")[-1]["iteration"] for name in folders("runs")] == [1, 4, 2]
 
 
 def test_a_run_continues_from_its_directory_alone(dpi):

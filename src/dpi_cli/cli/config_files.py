@@ -7,11 +7,12 @@ import itertools
 import os
 import re
 import urllib.parse
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpi_cli.cli.catalogue import BUILT_IN, GROUPS, GYMNASIUM_ID, group_options, is_yaml
+from dpi_cli.cli.plain_data import literal, merged, nested
 from dpi_cli.errors import UserError, unknown_name
 from dpi_cli.settings.yaml_files import read_yaml
 
@@ -103,7 +104,10 @@ class ConfigFiles:
         header = re.search(r"^\s*#\s*@package\s+(\S+)", path.read_text("utf-8-sig", "replace"), re.MULTILINE)
         package = header[1] if header else GLOBAL if group in GLOBAL_GROUPS or "/" not in name else None
         # A file that has a built-in's name and no schema of its own changes that built-in.
-        changes_built_in = is_own and group in GROUPS and self.built_in(name) and "schema" not in values
+        own = values.get(group) if package == GLOBAL else values
+        changes_built_in = (
+            is_own and group in GROUPS and self.built_in(name) and not (isinstance(own, dict) and "schema" in own)
+        )
         listed = values.pop("defaults", [name] if changes_built_in else [])
         defaults = [entry for entry in (listed if isinstance(listed, list) else [listed]) if entry is not None]
         if is_own and values and group in (*GROUPS, "config", TRAIN) and SELF in defaults:
@@ -189,26 +193,6 @@ def cost_file(value: str) -> str | None:
     path = Path(value).expanduser()
     is_terms = os.path.isfile(path) and path.suffix != ".py"  # noqa: PTH113, as Path raises for a long name
     return urllib.parse.quote(str(path.absolute()), safe="") if is_terms else None
-
-
-def nested(key: str, value: Any) -> dict[str, Any]:
-    first, dot, rest = key.partition(".")
-    return {first: nested(rest, value) if dot else value}
-
-
-def merged(below: Any, above: Any) -> Any:
-    if not (isinstance(below, dict) and isinstance(above, dict)):
-        return above
-    return below | {key: merged(below.get(key), item) for key, item in above.items()}
-
-
-def literal(value: Any) -> Any:
-    """The value, with nothing in it that OmegaConf would take for an interpolation."""
-    if isinstance(value, Mapping):
-        return {key: literal(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [literal(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _find(name: str, directories: Sequence[Path]) -> Path | None:

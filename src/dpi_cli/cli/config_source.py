@@ -17,7 +17,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dpi_cli.cli.catalogue import BUILT_IN, GROUPS, is_yaml
-from dpi_cli.cli.config_files import GLOBAL, HIDDEN, SELF, ConfigFiles, Document, literal, merged
+from dpi_cli.cli.config_files import GLOBAL, HIDDEN, SELF, ConfigFiles, Document
+from dpi_cli.cli.plain_data import literal, merged
 from dpi_cli.errors import UserError
 from dpi_cli.runs.settings import RunSettings
 from dpi_cli.settings.base import AlgoSettings, EnvSettings

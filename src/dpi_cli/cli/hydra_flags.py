@@ -1,4 +1,4 @@
-"""Hydra's flags that show something and run nothing: `--cfg`, `--info`, `--hydra-help` and tab completion."""
+"""Hydra's flags that show something and run nothing: `--cfg`, `--info` and tab completion."""
 
 import argparse
 import contextlib
@@ -8,7 +8,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
 import hydra
 import msgspec
@@ -16,9 +15,10 @@ from omegaconf import OmegaConf
 
 from dpi_cli.cli import commands
 from dpi_cli.cli.catalogue import BUILT_IN, add_config_arguments, primary_config
-from dpi_cli.cli.compose import HYDRA_VERSION, Composer
-from dpi_cli.cli.config_files import literal
+from dpi_cli.cli.compose import Composer
+from dpi_cli.cli.hydra_app import HYDRA_VERSION
 from dpi_cli.cli.overrides import Word
+from dpi_cli.cli.plain_data import MISSING, literal
 from dpi_cli.errors import UserError, unknown_name
 from dpi_cli.runs.settings import flatten
 
@@ -89,23 +89,24 @@ def _complete_setting(earlier: Sequence[str], last: str, query: Sequence[str]) -
     # Only the choices of groups decide which settings there are. Of a sweep's choices the first will do.
     choices = [word.partition(",")[0] for word in rest if "=" in word and "." not in Word.of(word).key]
     choices = [word for word in choices if composer.is_group(Word.of(word).key) and "(" not in word]
-    with mock.patch.dict(os.environ, COMP_LINE=" ".join(["dpi", *composer.hydra_words(choices), last])):
-        if not last.startswith("-"):
-            _run_hydra(composer, ["-sc", *query])
+    if not last.startswith("-"):
+        _run_hydra(composer, ["-sc", *query], COMP_LINE=" ".join(["dpi", *composer.hydra_words(choices), last]))
 
 
-def _run_hydra(composer: Composer, arguments: Sequence[str]) -> None:
-    """Hydra's own command line. It reads `sys.argv`, and prints `--info` through the root logger."""
+def _run_hydra(composer: Composer, arguments: Sequence[str], **variables: str) -> None:
+    """Hydra's own command line. It reads `sys.argv` and the environment, and prints through the root logger."""
     root = logging.getLogger()
-    with (
-        mock.patch.object(sys, "argv", ["dpi", *arguments]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-        mock.patch.multiple(root, handlers=[], level=root.level),
-        composer.as_hydra(),
-        contextlib.suppress(SystemExit),
-    ):
-        hydra.main(str(BUILT_IN), composer.files.primary, HYDRA_VERSION)(lambda config: None)()
-    root.setLevel(root.level)  # clears the loggers' cached levels
+    argv, environment, handlers, level = sys.argv, dict(os.environ), root.handlers, root.level
+    sys.argv, root.handlers = ["dpi", *arguments], []
+    os.environ.update(variables, HYDRA_FULL_ERROR="1")  # so that its errors are raised, and can be shortened
+    try:
+        with composer.as_hydra():
+            hydra.main(str(BUILT_IN), composer.files.primary, HYDRA_VERSION)(lambda config: None)()
+    finally:
+        sys.argv, root.handlers = argv, handlers
+        root.setLevel(level)
+        os.environ.clear()
+        os.environ.update(environment)
 
 
 def _with_algorithm_if_known(composer: Composer, words: Sequence[str]) -> Sequence[str]:
@@ -114,7 +115,7 @@ def _with_algorithm_if_known(composer: Composer, words: Sequence[str]) -> Sequen
 
 
 def _is_incomplete(values: dict[str, Any]) -> bool:
-    return "schema" not in values["env"] or "???" in flatten(values).values()
+    return "schema" not in values["env"] or MISSING in flatten(values).values()
 
 
 def _with_interpolations(filled: Any, raw: Any) -> Any:

@@ -20,6 +20,7 @@ LONGEST_NAME = 256
 """Asking whether a longer name exists, such as a list of a hundred seeds, is an error."""
 DIRECTORIES = ("out", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 """Their values are text, whatever they look like: 1.10 or a,b."""
+PARAMS = "hydra.sweeper.params"
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 
 
@@ -41,6 +42,11 @@ class Word(NamedTuple):
     @property
     def is_for_hydra(self) -> bool:
         return self.key.startswith(("hydra.", "hydra/"))
+
+    @property
+    def deletes_term(self) -> bool:
+        """A term's name may hold dots, as in `~env.cost.joint.elbow`, which Hydra would take for nesting."""
+        return self.prefix == "~" and self.value is None and self.key.startswith("env.") and self.key.count(".") > 1
 
 
 def split_overrides(words: Sequence[str], directories: Sequence[Path]) -> list[str]:
@@ -117,7 +123,7 @@ def _grammatical(key: str, value: str) -> str:
         return quoted
     if parsed.is_sweep_override():
         is_file = len(value) < LONGEST_NAME and Path(value).expanduser().exists()
-        return quoted if is_file or key in DIRECTORIES or key.startswith("hydra.sweeper.params.") else literal
+        return quoted if is_file or key in DIRECTORIES or key.startswith(f"{PARAMS}.") else literal
     if parsed.value() is None or value[0] in "'\"":
         return literal
     is_numbered_run = key in ("start", "start.policy") and value.replace(".", "").isdecimal()

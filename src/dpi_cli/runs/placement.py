@@ -14,6 +14,8 @@ from dpi_cli.runs.directory import RunDirectory
 from dpi_cli.runs.settings import RunSettings
 
 DEFAULT_PARENT = Path("runs")
+SWEEP_RECORD = "multirun.yaml"
+"""Hydra's sweeper writes it in the parent of its runs."""
 DEEPEST = 3
 """How many folders below the parent an earlier run may lie."""
 
@@ -44,11 +46,19 @@ def earlier_runs(jobs: Sequence[RunSettings], parent: Path, extend: bool = True)
     counts, paths = collections.Counter(identities), []
     for job, identity in zip(jobs, identities, strict=True):
         exact = [run for run in stored[identity] if budget(run.settings) == budget(job)]
-        smaller = [run for run in stored[identity] if all(map(float.__le__, budget(run.settings), budget(job)))]
-        others = sorted(smaller, key=lambda run: budget(run.settings), reverse=True) or stored[identity]
-        candidates = exact or (others if extend and counts[identity] == 1 else [])
+        candidates = exact or (_extendable(stored[identity], job, parent) if extend and counts[identity] == 1 else [])
         paths.append(candidates[0].path if candidates else None)
     return paths
+
+
+def _extendable(runs: Sequence[_Earlier], job: RunSettings, parent: Path) -> list[_Earlier]:
+    """The longest run within the job's budget first. Another sweep's or a search's runs keep their budgets."""
+    nearby = [run for run in runs if parent in run.path.parents[:2]]
+    own = [run for run in nearby if run.path.parent == parent or not (run.path.parent / SWEEP_RECORD).exists()]
+    within = [run for run in own if all(map(float.__le__, budget(run.settings), budget(job)))]
+    # A longer run that dpi named is this command's own, which is then refused if it has used more than the budget.
+    longer = [run for run in own if run.path.parent == parent and run.path.name.endswith(f"-seed{job.seed}")]
+    return sorted(within, key=lambda run: budget(run.settings), reverse=True) or longer
 
 
 def budget(settings: RunSettings) -> tuple[float, float]:

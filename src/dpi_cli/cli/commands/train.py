@@ -106,8 +106,8 @@ def _continue(path: str, words: list[str], arguments: argparse.Namespace) -> int
         if not arguments.cfg:
             return _train_one(settings)
 
-    from dpi_cli.cli.config_files import literal
     from dpi_cli.cli.hydra_flags import print_settings
+    from dpi_cli.cli.plain_data import literal
 
     print_settings(literal(settings.to_dict()), arguments.package)
     return 0

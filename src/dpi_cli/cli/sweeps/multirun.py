@@ -16,12 +16,13 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from dpi_cli.cli.compose import Composer
-from dpi_cli.cli.config_files import literal
 from dpi_cli.cli.overrides import Word, is_sweep, parse, to_hydra
+from dpi_cli.cli.plain_data import literal
 from dpi_cli.cli.sweeps.launcher import Launcher
 from dpi_cli.cli.sweeps.plan import plan_jobs, require_parent
 from dpi_cli.cli.sweeps.sweep import Sweep
 from dpi_cli.errors import UserError
+from dpi_cli.runs.placement import SWEEP_RECORD
 
 MOST_JOBS = 10_000
 Commands = Sequence[Sequence[str]]
@@ -29,15 +30,18 @@ Commands = Sequence[Sequence[str]]
 
 def multirun(composer: Composer, words: Sequence[str]) -> int:
     """The exit code: 0 only if every job finished."""
+    keys = {Word.of(word).key for word in words}
+    if "hydra.sweep.dir" in keys and "out" not in keys:
+        words = [*words, "out=null"]  # The command line outranks a file's `out`.
     config = composer.sweep_config(words)
     require_parent(parent := _parent(composer, config))
     sweep = Sweep(Launcher(config), parent)
     words = _sweeper_words(composer, words, config)
-    fixed = {Word.of(word).key: word for word in words if not is_sweep(word)}
+    fixed = {form: word for word in words if not is_sweep(word) for form in _forms(word)}
     for_hydra = [word for word in words if Word.of(word).is_for_hydra]
 
     def launch(batch: Commands, first: int) -> list[JobReturn]:
-        commands = [[fixed.get(Word.of(word).key, str(Word.of(word))) for word in job] + for_hydra for job in batch]
+        commands = [[fixed.get(word, str(Word.of(word))) for word in job] + for_hydra for job in batch]
         states = sweep.run(plan_jobs(composer, commands, set(fixed.values()), first))
         costs = [state.cost if state.status == "finished" and state.cost is not None else math.inf for state in states]
         results = [JobReturn(overrides=list(job), status=JobStatus.COMPLETED) for job in batch]
@@ -47,7 +51,7 @@ def multirun(composer: Composer, words: Sequence[str]) -> int:
 
     config.hydra.sweep.dir = literal(str(parent))
     config.hydra.launcher = OmegaConf.create({"_target_": "hydra_plugins.dpi_handover.Handover"})
-    with _undone_if_refused(parent, sweep), sweep.attended(), composer.as_hydra():
+    with _undone_if_refused(parent, sweep), sweep.attended(), composer.short_errors():
         context = HydraContext(cast(ConfigLoader, _Unchecked(composer.loader)), cast(Any, Callback()))
         sweeper = Plugins.instance().instantiate_sweeper(
             hydra_context=context, task_function=cast(Any, launch), config=config
@@ -83,6 +87,12 @@ def _sweeper_words(composer: Composer, words: Sequence[str], config: DictConfig)
     return words
 
 
+def _forms(word: str) -> tuple[str, str]:
+    """How a sweeper may give back a word that it does not sweep: as it got it, or written anew."""
+    override = parse(word)
+    return to_hydra(word), f"{override.get_key_element()}={override.get_value_element_as_str()}"
+
+
 def _count(word: str, composer: Composer) -> int:
     override = parse(word, composer.loader)
     values = override.sweep_iterator() if override.is_discrete_sweep() else ()
@@ -103,7 +113,7 @@ def _parent(composer: Composer, config: DictConfig) -> Path:
 @contextlib.contextmanager
 def _undone_if_refused(parent: Path, sweep: Sweep) -> Iterator[None]:
     """A sweeper writes `multirun.yaml` before its jobs are checked, and bad input must leave nothing."""
-    record = parent / "multirun.yaml"
+    record = parent / SWEEP_RECORD
     before = record.read_bytes() if record.is_file() else None
     made = [folder for folder in (parent, *parent.parents) if not folder.exists()]
     record.unlink(missing_ok=True)  # a link would be written through

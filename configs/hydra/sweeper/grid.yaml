@@ -1,0 +1,3 @@
+# Hydra's basic sweeper, with `params` that the command line can add to.
+defaults: [basic]
+params: {}
