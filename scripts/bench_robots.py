@@ -13,7 +13,8 @@ JOBS = {
     "go1": "env=walk env.path={models}/unitree_go1/scene.xml",
     "g1": "env=walk env.path={models}/unitree_g1/scene_mjx.xml",
     "reach": "env=reach env.path={models}/franka_emika_panda/scene.xml env.tip=body.hand",
-    "lift": "env=lift env.path={models}/franka_emika_panda/mjx_single_cube.xml env.tip=site.gripper env.object=body.box",
+    "lift": "env=lift env.path={models}/franka_emika_panda/mjx_single_cube.xml "
+    "env.tip=site.gripper env.object=body.box",
     "fly": "env=fly env.path={drone}",
     "spot": "env=walk env.path={models}/boston_dynamics_spot/scene.xml",
     "barkour": "env=walk env.path={models}/google_barkour_vb/scene.xml",

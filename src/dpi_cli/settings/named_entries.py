@@ -11,7 +11,7 @@ from dpi_cli.settings.validation import SettingsType, parse
 Entries = dict[Any, Any]
 
 
-def flat_entries(values: Mapping[Any, Any] | Sequence[str], setting: str) -> dict[str, Any]:
+def flat_entries(values: Mapping[Any, Any] | Sequence[str | int], setting: str) -> dict[str, Any]:
     """Each name's fields, or False for a name that is switched off. A list of names gives each its defaults."""
     merged: dict[str, Any] = {}
     for name, fields in _named_fields(values if isinstance(values, Mapping) else dict.fromkeys(values), "", setting):
@@ -20,7 +20,7 @@ def flat_entries(values: Mapping[Any, Any] | Sequence[str], setting: str) -> dic
 
 
 def parse_entries(
-    values: Mapping[Any, Any] | Sequence[str], schema: type[SettingsType], setting: str
+    values: Mapping[Any, Any] | Sequence[str | int], schema: type[SettingsType], setting: str
 ) -> dict[str, SettingsType]:
     return {
         name: parse(fields, schema, f"{setting}.{name}".lstrip("."))

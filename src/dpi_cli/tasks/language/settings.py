@@ -92,7 +92,7 @@ class LanguageSettings(CostedSettings, frozen=True, kw_only=True):
         Entries, about("`{name: {range: | box: | follow: | path: , every: , zero: }}`. Each becomes `command.NAME`.")
     ] = msgspec.field(default_factory=dict)
     sensors: Annotated[
-        Entries | tuple[str, ...] | None,
+        Entries | tuple[str | int, ...] | None,
         about("`{name: {noise: , minus: }}`: all that the policy senses. Unset: the whole state and the commands."),
     ] = None
     history: Annotated[int, Meta(ge=1, le=MOST_HISTORY), about("Readings of each sensor that the policy keeps.")] = 1
