@@ -59,6 +59,13 @@ def test_training_returns_are_shown_and_not_ranked_against_evaluations(dpi):
     assert (row["task"], row["settings"], row["rank"], row["mean"]) == ("Hopper-v5", "ppo", "1", "99")
 
 
+def test_monitors_with_names_of_their_own_are_not_merged(dpi):
+    write_monitor("logs/ppo.monitor.csv", [(1, 1, 1)])
+    write_monitor("logs/sac.monitor.csv", [(3, 1, 1)])
+    for words in (["logs"], Path("logs").iterdir()):
+        assert [(row["settings"][:3], row["mean"]) for row in report(dpi, *words)] == [("sac", "3"), ("ppo", "1")]
+
+
 def test_a_progress_file_gives_its_evaluations_if_it_has_any(dpi):
     write_ours()
     write("ppo/progress.csv", PROGRESS)

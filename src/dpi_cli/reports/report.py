@@ -59,7 +59,8 @@ def _overall_answer(overview: Overview) -> str:
 
 def task_answer(ranking: Ranking, brief: bool = False) -> str:
     """A `brief` one goes after the task's name in a list."""
-    place, quantity = "" if brief else f" on {ranking.comparison.task}", metric_name(ranking.comparison.metric)
+    task, quantity = ranking.comparison.task, metric_name(ranking.comparison.metric)
+    place = f" on {task}" if task and not brief else ""
     if not ranking.ranked:
         return f"No run has a score{place} yet."
     first, own = ranking.ranked[0], ranking.ranked[0].interquartile_mean.value

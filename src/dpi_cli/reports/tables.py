@@ -87,7 +87,7 @@ def ranking_table(ranking: Ranking) -> Table:
         }
 
     rows = list(map(cells, standings))
-    title = f"{comparison.task}: {comparison.metric}, {comparison.direction or 'lower'} is better"
+    title = f"{comparison.task}: {comparison.metric}, {comparison.direction or 'lower'} is better".removeprefix(": ")
     notes = [threshold_explanation(ranking), *ranking.notes]
     return Table(title, [list(rows[0]), *(list(row.values()) for row in rows)], notes)
 

@@ -32,13 +32,13 @@ class _Heading(NamedTuple):
     names: list[str]
 
 
-def read_table(path: Path, expected: Collection[str], pattern: str | None = None) -> Table:
-    """The heading is the row that holds the most of the `expected` names, or of names that match `pattern`.
+def read_table(path: Path, expected: Collection[str]) -> Table:
+    """The heading is the row that holds the most of the `expected` names.
 
     Titles above it, a row of units, empty rows, comments, repeated headings and rows of sums are passed over.
     """
     *lines, rest = (_text(path) + "\n").split("\n", MOST_TITLE_ROWS)
-    heading = _heading(lines, {cells.plain_name(name) for name in expected}, pattern)
+    heading = _heading(lines, {cells.plain_name(name) for name in expected})
     if heading is None:
         raise UserError(
             f"{path}: no heading names a column {' or '.join(map(repr, list(expected)[:6]))}. "
@@ -75,11 +75,10 @@ def _text(path: Path) -> str:
         raise UserError(f"{path}: it is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
 
 
-def _heading(lines: list[str], expected: set[str], pattern: str | None) -> _Heading | None:
+def _heading(lines: list[str], expected: set[str]) -> _Heading | None:
     def merit(heading: _Heading) -> tuple[int, bool]:
         names = {cells.plain_name(form) for name in heading.names for form in (name, cells.split_unit(name)[0])}
-        matching = pattern is not None and any(re.search(pattern, name) for name in heading.names)
-        return len(names & expected) + matching, sum(map(bool, heading.names)) > 1
+        return len(names & expected), sum(map(bool, heading.names)) > 1
 
     candidates = [
         _Heading(row, delimiter, [name.strip() for name in names])

@@ -18,6 +18,7 @@ from dpi_cli.reports.other_tools.spreadsheets import (
     score_columns,
 )
 from dpi_cli.reports.other_tools.stable_baselines import (
+    by_run,
     is_monitor,
     log_files,
     read_evaluations,
@@ -42,7 +43,7 @@ def join(
             raise error
         left_out.append(str(error))
 
-    for files in split(paths, lambda path: path.parent / "*" if is_monitor(path) else path).values():
+    for files in by_run(paths):
         try:
             found = _read_directory(files[0], request) if files[0].is_dir() else _read_files(files, request)
             if not all(np.isfinite(curve.run.counters[request.axis]).all() for curve in found):
@@ -102,9 +103,9 @@ def _rows(curves: Sequence[ForeignCurve]) -> list[tuple[str, Group]]:
 
 
 def _read_directory(directory: Path, request: Request) -> list[ForeignCurve]:
-    """One Stable-Baselines3 run: its evaluations if it has any, and otherwise its training episodes."""
+    """Of each Stable-Baselines3 run here, its evaluations if it has any, and otherwise its training episodes."""
     curves, errors = [], []
-    for files in log_files(directory):
+    for files in by_run(log_files(directory)):
         try:
             curves += _read_files(files, request)[:1]
         except UserError as error:
@@ -116,8 +117,9 @@ def _read_directory(directory: Path, request: Request) -> list[ForeignCurve]:
     def merit(curve: ForeignCurve) -> tuple[bool | np.bool, ...]:
         return curve.evaluated, *(np.isfinite(curve.run.counters[axis]).all() for axis in (request.axis, "seconds"))
 
-    best, task = max(curves, key=merit), next((curve.task for curve in curves if curve.task), "")
-    return [best._replace(run=best.run._replace(path=directory), task=task)]
+    task = next((curve.task for curve in curves if curve.task), "")
+    chosen = [max(alike, key=merit) for alike in split(curves, lambda curve: curve.name).values()]
+    return [curve._replace(run=curve.run._replace(path=directory), task=curve.task or task) for curve in chosen]
 
 
 def _read_files(files: Sequence[Path], request: Request) -> list[ForeignCurve]:
@@ -127,7 +129,7 @@ def _read_files(files: Sequence[Path], request: Request) -> list[ForeignCurve]:
         return [read_evaluations(path)]
     if is_monitor(path):
         return [read_monitors([read_table(file, "rlt") for file in files])]
-    table = read_table(path, AXIS_COLUMNS[request.axis])
+    table = read_table(path, sorted(AXIS_COLUMNS[request.axis], key=len))
     counters = read_counters(table)
     exported = [match for name in table.names if (match := re.fullmatch(EXPORTED_COLUMN, name))]
     if exported and not table.find(*score_columns(request)):

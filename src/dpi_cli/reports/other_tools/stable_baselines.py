@@ -2,12 +2,13 @@
 
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from dpi_cli.errors import UserError
+from dpi_cli.reports.groups import split
 from dpi_cli.reports.other_tools.curve import ForeignCurve, Request, describe, foreign_run, task_in
 from dpi_cli.reports.runs import Run, Values
 from dpi_cli.tables import Table
@@ -22,22 +23,30 @@ def _is_evaluation_folder(directory: Path) -> bool:
 
 
 def is_monitor(path: Path) -> bool:
-    return path.name.endswith("monitor.csv")
+    return bool(re.search(r"(?i)monitor.*\.csv$", path.name))
 
 
-def log_files(directory: Path) -> list[list[Path]]:
-    """Each file, with the monitors of parallel environments together. An evaluation's monitor counts other steps."""
-    monitors = [] if _is_evaluation_folder(directory) else sorted(directory.glob("*monitor.csv"))
-    others = [[path] for name in ("*evaluations.npz", "*progress.csv") for path in sorted(directory.glob(name))]
-    return [files for files in (*others, monitors) if files]
+def own_name(path: Path) -> str:
+    """Empty for a log that has its usual name, or that of a parallel environment, such as `0.monitor.csv`."""
+    return re.sub(r"(?i)(^\d+\.|[._-]?)(monitor|progress|evaluations)$", "", path.stem)
+
+
+def by_run(paths: Iterable[Path]) -> list[list[Path]]:
+    """Each path alone, but for the monitors of one run's parallel environments."""
+    return list(split(paths, lambda path: (path.parent, own_name(path)) if is_monitor(path) else path).values())
+
+
+def log_files(directory: Path) -> list[Path]:
+    """The monitor of an evaluation is passed over, as it does not count the steps of training."""
+    endings = ["evaluations.npz", "progress.csv", *["monitor.csv"] * (not _is_evaluation_folder(directory))]
+    return [path for ending in endings for path in sorted(directory.glob(f"*{ending}"))]
 
 
 def _logged_curve(run: Run, source: str, evaluated: bool, task: str = "") -> ForeignCurve:
     """A log is named after its folder, or after its file if that has been renamed."""
     folder = run.path.parent.resolve()
     folder = folder.parent if _is_evaluation_folder(folder) else folder
-    has_own_name = not is_monitor(run.path) and run.path.stem not in ("progress", "evaluations")
-    name, origin = (run.path.stem, folder) if has_own_name else (folder.name, folder.parent)
+    name, origin = (own_name(run.path), folder) if own_name(run.path) else (folder.name, folder.parent)
     task = task or task_in(str(run.path))
     return ForeignCurve(run, name, task, origin, describe(source, evaluated), evaluated)
 
