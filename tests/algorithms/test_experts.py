@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from imitation_runs import column, rows_of
+from robots import SLIDERS, assert_refused, write_files
 from support import QUICK_RUN, settings_for, timeless_rows
 
 from dpi_cli.algorithms.imitation.expert_source import locate_expert
@@ -220,3 +221,15 @@ def test_an_expert_that_fails_in_the_run_is_named(dpi, module, words, fragment):
     assert "my_experts:" in result.err
     assert fragment in result.err
     assert json.loads(Path("run/summary.json").read_text())["status"] == "failed"
+
+
+def test_in_the_task_language_a_run_teaches_and_its_exports_are_refused(dpi, tmp_path):
+    write_files(tmp_path, {"model.xml": SLIDERS, "teacher.py": "def act(sensed):\n    return [-0.5 * sensed[0], 0]\n"})
+    task = "env=mjcf", "env.path=model.xml", "env.cost.joint.x.weight=1", "env.sensors=[joint.x]", "env.horizon=10"
+    words = "train", *task, "algo=dagger", *LINEAR, "iterations=1", "eval.episodes=1"
+    assert dpi(*words, "algo.expert=teacher.py:act", "out=first").code == 0
+    assert dpi(*words, "algo.expert=first", "out=second").code == 0
+    assert timeless_rows("second")[-1]["expert_cost"] == pytest.approx(timeless_rows("first")[-1]["eval_cost"])
+    for form, file, expert in (("numpy", "wired.py", "wired.py:act"), ("onnx", "wired.onnx", "wired.onnx")):
+        assert dpi("export", "first", "--format", form, "--out", file).code == 0
+        assert_refused(dpi(*words, f"algo.expert={expert}"), "Give its run directory")
