@@ -2,12 +2,15 @@
 
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from dpi_cli.core.task import Task
+from dpi_cli.core.finite import FiniteSpec, TablePolicy
+from dpi_cli.core.task import Task, TaskSpec
 from dpi_cli.errors import UserError
+from dpi_cli.policies.controller import Controller
 from dpi_cli.policies.storage import SavedPolicy, load_policy
 from dpi_cli.runs import trust
 from dpi_cli.runs.directory import RunDirectory
@@ -15,6 +18,7 @@ from dpi_cli.runs.experiment import build_task
 from dpi_cli.runs.hand_over import Choice, choose_policy
 from dpi_cli.runs.repair import repair
 from dpi_cli.runs.settings import RunSettings
+from dpi_cli.settings import user_code
 from dpi_cli.settings.base import EnvSettings
 
 ANY_ALGORITHM = {"name": "", "schema": "dpi_cli.settings.base:AlgoSettings"}
@@ -65,18 +69,29 @@ def open_run(
         except UserError as error:
             raise UserError(f"Cannot use {directory.config_path}: {error}") from None
         if edit:
+            user_code.search_in({Path.cwd()} - {directory.path.resolve()})
             settings = RunSettings.from_dict(edit(config))
             settings = msgspec.structs.replace(settings, env=settings.env.resolved())
         if not changed:
             _refuse_changed_files(directory, stored.env, settings.env)
         task = build_task(settings, saved)
-    if saved.observation_names != task.spec.observation_names:
+    if misfit := _misfit(saved, task.spec):
         task.close()
         raise UserError(
-            f"{settings.env.label()} does not give the observations that this policy was trained on. "
+            f"{settings.env.label()} does not have the {misfit} that this policy was trained on. "
             "Restore the environment, or train again."
         )
     return OpenedRun(directory, settings, task, saved)
+
+
+def _misfit(saved: SavedPolicy, spec: TaskSpec) -> str | None:
+    if saved.observation_names != spec.observation_names:
+        return "observations"
+    if isinstance(saved.policy, TablePolicy):
+        fits = isinstance(spec, FiniteSpec) and saved.policy.probabilities.shape == spec.costs.shape
+        return None if fits else "states and actions"
+    outputs = len(saved.policy.network.biases[-1]) if isinstance(saved.policy, Controller) else None
+    return None if outputs in (None, spec.choices or spec.action_size) else "actions"
 
 
 def _refuse_changed_files(directory: RunDirectory, stored: EnvSettings, used: EnvSettings) -> None:

@@ -213,8 +213,13 @@ class RunDirectory:
             if differing:
                 changes = ", ".join(f"{key} is {stored.get(key)} there, not {wanted.get(key)}" for key in differing[:3])
                 raise UserError(f"{self.path} holds a run with other settings ({changes}). Choose another out=.")
-        elif self.path.exists() and (not self.path.is_dir() or any(self.path.glob("[!.]*"))):
+        elif self.path.exists() and (not self.path.is_dir() or self._holds_other_files()):
             raise UserError(f"{self.path} exists and is not a run directory. Choose a new or empty directory for out=.")
+
+    def _holds_other_files(self) -> bool:
+        """A run that could not begin may have left its lock and the folders of its logs."""
+        names = {path.name for path in self.path.glob("[!.]*")}
+        return bool(names - {"tensorboard", "wandb"} if (self.path / ".lock").exists() else names)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

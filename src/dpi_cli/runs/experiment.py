@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -24,6 +24,7 @@ from dpi_cli.runs.evaluation import Evaluation, RunEvaluator
 from dpi_cli.runs.hand_over import standing
 from dpi_cli.runs.settings import RunSettings
 from dpi_cli.runs.variants import draw_variants
+from dpi_cli.settings import user_code
 
 COUNTERS = ("iteration", "episodes", "steps", "eval_steps", "seconds", "compile_seconds")
 MOST_BROKEN_ITERATIONS = 5
@@ -54,6 +55,16 @@ class Progress(NamedTuple):
 
     arrays: Arrays
     notes: Notes
+
+
+@contextlib.contextmanager
+def exit_as_error() -> Iterator[None]:
+    """`sys.exit` in a user's code must not pass for success."""
+    try:
+        yield
+    except SystemExit as error:
+        cause = user_code.describe_fault(error)
+        raise UserError(f"Your code called sys.exit. Remove that call, or mend what led to it. {cause}") from error
 
 
 def build_task(settings: RunSettings, saved: SavedPolicy | None) -> Task:

@@ -1,6 +1,7 @@
 """The picture that a run leaves in its directory."""
 
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def draw_learning_curve(rows: Sequence[Row], title: str, path: Path) -> None:
     figure = Figure(figsize=(6.4, 4))
     figure.subplots_adjust(left=0.14, bottom=0.13, right=0.96, top=0.91)
     axes, values = figure.subplots(), []
-    for key in [key for key in rows[0] if key.endswith(f"_{quantity}")]:
+    for key in [key for key in rows[0] if re.fullmatch(rf"(?!.*_(info|surviving)_).*_{quantity}", key)]:
         scored = [row for row in rows if row.get(key) is not None]
         values += [row[key] for row in scored]
         axes.plot([row["steps"] for row in scored], [row[key] for row in scored], marker=".", label=key)

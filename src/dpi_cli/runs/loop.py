@@ -1,7 +1,6 @@
 """The training loop, which runs an experiment from wherever it last stood."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ from dpi_cli.policies.storage import SavedPolicy, load_policy
 from dpi_cli.runs import hand_over, trust
 from dpi_cli.runs.diagnosis import no_progress
 from dpi_cli.runs.directory import Row, RunDirectory, Status, stamped
-from dpi_cli.runs.experiment import Experiment, Progress
+from dpi_cli.runs.experiment import Experiment, Progress, exit_as_error
 from dpi_cli.runs.mirrors import mirrored, require_extras
 from dpi_cli.runs.observer import Observer, Outcome
 from dpi_cli.runs.provenance import other_code
@@ -20,7 +19,6 @@ from dpi_cli.runs.repair import damaged_files, repair
 from dpi_cli.runs.settings import RunSettings
 from dpi_cli.runs.store import DirectoryStore, Store
 from dpi_cli.runtime import heal_compile_cache
-from dpi_cli.settings import user_code
 
 
 class Result(NamedTuple):
@@ -49,8 +47,8 @@ def train(settings: RunSettings, observer: Observer | None = None) -> Outcome:
                 with mirrored(observer, run, settings) as observer:
                     observer.on_history(run.rows())
                 return Outcome(run, summary, fresh=False)
-            store = DirectoryStore(experiment, run, observer.on_notice)
             with mirrored(observer, run, settings) as observer:
+                store = DirectoryStore(experiment, run, observer.on_notice)
                 result = _Loop(experiment, store, observer).run()
             return Outcome(run, stamped(result.summary), fresh=True)
 
@@ -96,16 +94,6 @@ def code_notices(summary: dict[str, Any]) -> tuple[str, ...]:
     return (f"This run was made by other code ({code}). For a fresh one, choose another out=.",) if code else ()
 
 
-@contextlib.contextmanager
-def exit_as_error() -> Iterator[None]:
-    """`sys.exit` in a user's code must not pass for success."""
-    try:
-        yield
-    except SystemExit as error:
-        cause = user_code.describe_fault(error)
-        raise UserError(f"Your code called sys.exit. Remove that call, or mend what led to it. {cause}") from error
-
-
 class _Loop:
     """One command's share of a run."""
 
@@ -115,9 +103,13 @@ class _Loop:
         self._failures: set[str] = set()
 
     def run(self) -> Result:
+        progress = self._resume()  # a run that cannot be continued is refused, and keeps its status
         try:
             with exit_as_error():
-                progress, summary = self._finish(self._iterate(self._resume()))
+                if not self._rows:
+                    progress = self._experiment.evaluate(self._experiment.warmed(progress))
+                    self._log(progress.notes.row)
+                progress, summary = self._finish(self._iterate(progress))
         except Exception as error:
             self._store.fail(str(error) or repr(error))
             raise
@@ -126,9 +118,7 @@ class _Loop:
     def _resume(self) -> Progress:
         experiment, blank = self._experiment, self._experiment.start()
         if (restored := self._store.restore(blank)) is None:
-            progress = experiment.evaluate(experiment.warmed(blank))
-            self._log(progress.notes.row)
-            return progress
+            return blank
         progress, self._rows = restored
         row = progress.notes.row
         self._observer.on_notice(f"Continuing from iteration {row['iteration']}, step {row['steps']:,}.")

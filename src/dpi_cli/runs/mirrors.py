@@ -57,7 +57,12 @@ def _wandb(run: RunDirectory, settings: RunSettings) -> Iterator[Sink]:
             config=settings.to_dict(),
             # Only settings and rows are sent. The system monitor would also probe for a cloud's metadata server.
             settings=wandb.Settings(
-                console="off", silent=True, x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True
+                console="off",
+                silent=True,
+                x_disable_stats=True,
+                x_disable_meta=True,
+                x_disable_machine_info=True,
+                x_save_requirements=False,
             ),
         )
     except wandb.Error as error:
@@ -116,7 +121,9 @@ class _Mirror(Observer):
     def _copy(self, row: Row) -> None:
         """The last row comes again with its closing evaluation."""
         copied = self._last if self._last.get("iteration") == row["iteration"] else {}
-        numbers = {name: value for name, value in row.items() if name not in copied and isinstance(value, int | float)}
+        numbers = {
+            name: value for name, value in row.items() if isinstance(value, int | float) and copied.get(name) != value
+        }
         for sink in self._sinks:
             sink(row, numbers)
         self._last = row

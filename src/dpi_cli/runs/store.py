@@ -55,11 +55,6 @@ class DirectoryStore(Store):
         self._lines: list[bytes] = []
         self._saved_at: float | None = None
         """None until this process has written the files."""
-        self._checkpoint = self._checkpoints.newest(announce)
-        if self._checkpoint is None and self._reached > 0:
-            raise self._cannot_go_on("has no whole checkpoint to go on from")
-        run.write_settings(experiment.settings)
-        trust.remember(run, experiment.settings)
 
     def _cannot_go_on(self, problem: str) -> UserError:
         return UserError(
@@ -68,9 +63,16 @@ class DirectoryStore(Store):
         )
 
     def restore(self, blank: Progress) -> tuple[Progress, list[Row]] | None:
-        if self._checkpoint is None:
-            return None
-        (arrays, notes, copies), run, self._checkpoint = self._checkpoint, self._run, None
+        checkpoint = self._checkpoints.newest(self._announce)
+        if checkpoint is None and self._reached > 0:
+            raise self._cannot_go_on("has no whole checkpoint to go on from")
+        restored = checkpoint and self._unpacked(checkpoint, blank)
+        self._run.write_settings(self._experiment.settings)
+        trust.remember(self._run, self._experiment.settings)
+        return restored
+
+    def _unpacked(self, checkpoint: Checkpoint, blank: Progress) -> tuple[Progress, list[Row]]:
+        (arrays, notes, copies), run = checkpoint, self._run
         try:
             if not copies:  # format version 1
                 template = named_arrays(blank.arrays)

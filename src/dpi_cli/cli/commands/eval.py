@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         from dpi_cli.cli.progress import describe_scores
         from dpi_cli.runs.directory import strict_row
         from dpi_cli.runs.evaluation import RunEvaluator
-        from dpi_cli.runs.loop import exit_as_error
+        from dpi_cli.runs.experiment import exit_as_error
         from dpi_cli.runs.variants import draw_variants
 
         episodes = arguments.episodes or settings.eval.episodes
