@@ -23,10 +23,13 @@ class Fragile(gymnasium.Env):
         Fragile.opened -= self.is_open
         self.is_open = False
 
+    def observe(self):
+        return self.state + np.array([500_000 * (self.mode == "offset"), 0])
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.state, self.time = np.array([self.np_random.uniform(-1, 1), 0]), 0
-        return self.state.copy(), {}
+        return self.observe(), {}
 
     def step(self, action):
         self.steps, self.time = self.steps + 1, self.time + 1
@@ -37,7 +40,7 @@ class Fragile(gymnasium.Env):
             self.state += np.random.default_rng().normal(0, 0.01, 2)
         reward = {"flat": -1.0, "doubled": -2 * self.state[0] ** 2}.get(self.mode, -(self.state[0] ** 2))
         is_lost = self.mode == "nan_far" and self.time == 20 and abs(self.state[0]) > 0.5
-        return self.state.copy(), np.nan if is_lost else float(reward), False, False, {}
+        return self.observe(), np.nan if is_lost else float(reward), False, False, {}
 
 
 gymnasium.register("Fragile-v0", Fragile, max_episode_steps=20)

@@ -22,19 +22,20 @@ class Policy:
     """Call it on one observation or a batch. It gives actions in the environment's own units and limits."""
 
     observation_names: tuple[str, ...]
+    action_names: tuple[str, ...]
     control_period: float | None
     """In seconds."""
     is_best: bool
     """Whether it is the run's best policy, or its last."""
     iteration: int
-    _controller: Any = dataclasses.field(repr=False)
+    _runner: Any = dataclasses.field(repr=False)
 
     def __call__(self, observation: ArrayLike) -> Float[np.ndarray, "*batch action"]:
-        values, size = np.asarray(observation, np.float32), len(self.observation_names)
-        if values.shape[-1:] != (size,):
-            raise UserError(f"The policy takes {size} numbers in an observation, not an array of shape {values.shape}.")
-        action = self._controller(values)
-        return action[..., 0].astype(int)[()] if self._controller.action_transform.squash == "argmax" else action
+        return self._runner(observation)
+
+    def reset(self) -> None:
+        """Call it before each episode, for a controller that remembers earlier steps."""
+        self._runner.reset()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,26 +54,32 @@ def load_policy(run: str | Path | Run, best: bool | None = None) -> Policy:
     """
     configure_jax()
     from dpi_cli.analysis.opened_run import open_policy
-    from dpi_cli.policies.controller import Controller
+    from dpi_cli.policies.deployment import Deployment, Runner
     from dpi_cli.runs.directory import RunDirectory
 
     directory = RunDirectory.open(run.path if isinstance(run, Run) else run)
     saved, choice = open_policy(directory, best, _logger.warning)
     _logger.log(logging.WARNING if best is None and choice.best else logging.INFO, choice.describe(saved.iteration))
-    if not isinstance(saved.policy, Controller):
-        raise UserError("This run's policy is a table over states. Read it from policy.safetensors.")
-    return Policy(saved.observation_names, saved.control_period, choice.best, saved.iteration, saved.policy)
+    deployment = Deployment.of(saved)
+    names = deployment.input_names, deployment.output_names
+    return Policy(*names, saved.control_period, choice.best, saved.iteration, Runner(deployment))
 
 
 def train(*settings: str, config_dir: str | Path | None = None, **more: object) -> Run:
     """`dpi train`, without its output: `train("algo.noise=0.3", env="hopper", steps=10_000)`."""
     configure_jax()
-    from dpi_cli.cli.catalogue import config_directories
-    from dpi_cli.cli.compose import Composer
-    from dpi_cli.cli.overrides import split_overrides
-    from dpi_cli.runs import loop
+    import jax
 
-    directories = config_directories(None if config_dir is None else str(config_dir))
+    from dpi_cli.cli.compose import run_settings
+    from dpi_cli.runs import loop
+    from dpi_cli.runs.placement import placed
+    from dpi_cli.settings import user_code
+
     words = [*settings, *(f"{key}={value}" for key, value in more.items() if value is not None)]
-    outcome = loop.train(Composer(directories).settings(split_overrides(words, directories)))
+    with user_code.own_precision():
+        pass  # leaving it notes the caller's 64-bit mode, and switches that off for training
+    try:
+        outcome = loop.train(placed(run_settings(words, config_dir)))
+    finally:
+        jax.config.update("jax_enable_x64", user_code.chose_x64())
     return Run(outcome.run.path, outcome.summary, outcome.run.rows())

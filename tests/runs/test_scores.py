@@ -154,6 +154,17 @@ def test_continuing_says_whether_it_is_exact_and_closes_every_environment(dpi, m
     assert fragile_env.Fragile.opened == opened
 
 
+def test_a_stored_policy_keeps_its_observations_origin(dpi):
+    words = ("train", *FRAGILE, "env.kwargs.mode=offset")
+    assert dpi(*words, "iterations=2", "out=parts").code == dpi(*words, "iterations=3", "out=parts").code == 0
+    assert dpi(*words, "iterations=3", "out=whole").code == 0
+    assert timeless_rows("parts") == timeless_rows("whole")
+    assert json.loads(dpi("eval", "parts", "--json").out)["eval_cost"] == timeless_rows("parts")[-1]["eval_cost"]
+    # Without the offset, the policy is half a million metres from where it was trained.
+    moved = json.loads(dpi("eval", "parts", "env.kwargs.mode=plain", "--json").out)
+    assert moved["eval_cost"] != timeless_rows("parts")[-1]["eval_cost"]
+
+
 def test_eval_scores_on_a_changed_environment(dpi):
     dpi("train", *FRAGILE, "steps=0", "out=run")
     config, logged = Path("run/config.yaml").read_bytes(), RunDirectory.open("run").summary()["eval_cost"]

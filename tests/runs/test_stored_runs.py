@@ -116,6 +116,13 @@ def test_a_policy_without_a_digest_is_checked_against_the_checkpoint(project, na
     assert len(notices) == 2
 
 
+def test_a_damaged_policy_starts_no_run(dpi, project):
+    path = Path("runs/trpo_own_gym/policy.safetensors")
+    path.write_bytes(path.read_bytes()[:-64] + bytes(64))
+    result = dpi("train", *COMMANDS["trpo_started"].split(), "steps=0", "out=started")
+    assert result.code == 2 and "is damaged" in result.err
+
+
 def test_a_failed_episode_no_longer_flatters_a_stored_score(project):
     run = RunDirectory.open("runs/trpo_own_gym")
     first, *others = run.rows()

@@ -71,11 +71,10 @@ def build_task(settings: RunSettings, saved: SavedPolicy | None) -> Task:
     """A stored policy needs its observations measured from the origin that it was trained with."""
     environment = settings.env.for_seed(settings.seed)
     task: Task = environment.build()
-    origin = getattr(saved, "observation_origin", None)
-    if saved is None or task.spec.observation_origin == origin:
+    if saved is None or task.spec.observation_origin == saved.observation_origin:
         return task
     task.close()
-    return environment.build(origin or ())
+    return environment.build(saved.observation_origin or ())
 
 
 class Experiment:
@@ -138,7 +137,7 @@ class Experiment:
 
     def notices(self) -> list[str]:
         """What building the environment and its variants found out."""
-        return [*self.task.findings(), *getattr(self._variants, "notes", ())]
+        return [*self.task.findings(), *self._variants.notes]
 
     def has_budget(self, row: Row) -> bool:
         """Only whole iterations run, so that a larger budget extends a run exactly."""

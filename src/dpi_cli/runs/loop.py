@@ -1,6 +1,7 @@
 """The training loop, which runs an experiment from wherever it last stood."""
 
 import contextlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -64,6 +65,7 @@ def check_run(settings: RunSettings) -> dict[str, Any]:
     """Refuse settings that do not fit their directory. Give its summary so far, or none if a file needs restoring."""
     require_extras(settings)
     run = RunDirectory.for_settings(settings)
+    _refuse_damaged_teachers(settings)
     run.check_holds(settings)
     summary = run.summary_if_whole()
     for name, limit, used in (
@@ -75,6 +77,14 @@ def check_run(settings: RunSettings) -> dict[str, Any]:
                 f"{run.path} has already used {used} {name}, more than {name}={limit}. Choose another out=."
             )
     return {} if summary and damaged_files(run) else summary
+
+
+def _refuse_damaged_teachers(settings: RunSettings) -> None:
+    """Another run's policy, named as the expert or as `start`, may be of format version 1 and have no digest."""
+    named = [getattr(settings.algo, "expert", None), settings.start and settings.start.policy]
+    for path in (Path(text) for text in named if isinstance(text, str) and text.endswith(".safetensors")):
+        if (source := RunDirectory(path.parent)).config_path.is_file() and path in damaged_files(source):
+            raise UserError(f"{path} is damaged. Run 'dpi eval {source.path}', which restores it, and try again.")
 
 
 def _any_policy(run: RunDirectory) -> SavedPolicy | None:
