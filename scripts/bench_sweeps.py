@@ -7,13 +7,14 @@ report   dpi report on 1,000 runs
 
 import argparse
 import json
-import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import yaml
 from timing import DPI, measure
+
+from dpi_cli.runs.directory import rows_digest
 
 SEEDS = 20
 SEPARATE_COMMANDS = 3
@@ -52,14 +53,16 @@ def report(scratch: Path) -> None:
     timed("train", "env=cartpole", *LINEAR, "iterations=120", "steps=10000000", f"out={source}")
     config = yaml.safe_load((source / "config.yaml").read_text())
     rows = [json.loads(line) for line in (source / "metrics.jsonl").read_text().splitlines()]
+    summary = json.loads((source / "summary.json").read_text())
     for task, setting, seed in np.ndindex(5, 10, SEEDS):
         (run := scratch / "many" / f"{task}-{setting}-{seed}").mkdir(parents=True)
         config["env"]["cart_mass"], config["algo"]["expert_kl"], config["seed"] = task + 1, setting / 10, seed
         (run / "config.yaml").write_text(yaml.safe_dump(config))
         factor = generator.lognormal()
         scaled = [row | {"eval_cost": row["eval_cost"] * factor} if "eval_cost" in row else row for row in rows]
-        (run / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in scaled))
-        shutil.copy(source / "summary.json", run)
+        lines = [f"{json.dumps(row)}\n".encode() for row in scaled]
+        (run / "metrics.jsonl").write_bytes(b"".join(lines))
+        (run / "summary.json").write_text(json.dumps(summary | {"metrics_digest": rows_digest(lines)}))
     files = [f"--out={scratch}/report.{suffix}" for suffix in ("html", "csv", "md", "tex")]
     print(f"1,000 runs: to the terminal {timed('report', scratch / 'many'):.1f} s")
     print(f"1,000 runs: in every format {timed('report', scratch / 'many', *files):.1f} s")

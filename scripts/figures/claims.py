@@ -8,8 +8,9 @@ from jaxtyping import Float
 
 from dpi_cli.reports.curves import group_curve
 from dpi_cli.reports.groups import Comparison, Group
+from dpi_cli.reports.markup import number, with_interval
 from dpi_cli.reports.statistics import Estimate, estimate
-from dpi_cli.reports.tables import markdown_table, number, with_interval
+from dpi_cli.reports.tables import markdown_table
 from figures.aggregation import bound, excess_costs, exponent, regret_bound, theta_of
 from figures.experiments import CPI, METHOD, NETWORK, NEURAL, NON_ROBUST, ONE_HOT, TRPO, VALUE_ITERATION
 

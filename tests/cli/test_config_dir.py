@@ -74,6 +74,9 @@ def test_a_file_that_nothing_reads_is_mentioned(composed, capsys, name):
         ({"env/x.yaml": "defaults: [hopper]\n horizon: 5"}, "x.yaml, line 2"),
         ({"env/x.yaml": "defaults: [hopper]", "env/x.yml": "defaults: [hopper]"}, "same name"),
         ({"env/x.yaml": "defaults: [hopper]", "config.yaml": "stepz: 5"}, "Did you mean 'steps'?"),
+        ({"env/x.yaml": "defaults:\n- override /algo:\N{NO-BREAK SPACE}cpi"}, "line 2: it has a non-breaking space"),
+        ({"env/x.yaml": "defaults: [hopper]\nhorizon: ${"}, "horizon in"),
+        ({"env/x.yaml": "defaults: [hopper, 3]"}, "Unsupported type in defaults"),
         ({"env/x.yaml": "schema: absent:Settings"}, "Cannot import 'absent'"),
         ({"env/x.yaml": "schema: os:getcwd"}, "must be a subclass"),
     ],
@@ -81,6 +84,22 @@ def test_a_file_that_nothing_reads_is_mentioned(composed, capsys, name):
 def test_a_bad_file_is_refused(dpi, tmp_path, files, phrase):
     write_files(tmp_path / "mine", files)
     assert_refused(dpi("train", "--config-dir", "mine", "env=x"), phrase)
+
+
+def test_a_cost_file_replaces_earlier_terms_and_later_files_change_its_own(composed):
+    files = {
+        "env/slow.yaml": "defaults: [hopper]\ncost: slow_cost.yaml",
+        "slow_cost.yaml": "speed: {target: 0.5}",
+        "config.yaml": "env: {cost: {speed: {weight: 2}}}",
+    }
+    assert composed(files, "env=slow").env.cost == {"speed": {"weight": 2, "target": 0.5}}
+
+
+def test_a_global_file_builds_on_a_built_in_and_start_is_short_for_its_policy(composed):
+    files = {"env/x.yaml": "# @package _global_\ndefaults: [cartpole]\nenv: {horizon: 7}\nstart: builtin"}
+    settings = composed(files, "env=x", "start.steps=500")
+    assert (settings.env.horizon, settings.env.action_weight) == (7, 0.01)
+    assert (settings.start.policy, settings.start.steps) == ("builtin", 500)
 
 
 def test_a_new_task_and_a_new_algorithm_are_one_python_and_one_yaml_file_each(dpi):

@@ -85,6 +85,8 @@ def test_what_cfg_job_prints_composes_again(dpi, shown, tmp_path, file, words):
 def test_a_saved_config_does_not_silently_outrank_a_choice(dpi, tmp_path):
     write_files(tmp_path, {"saved.yaml": dpi("train", *HOPPER, "--cfg", "job").out})
     assert_refused(dpi("train", "-cn", "saved.yaml", "env=swimmer"), "sets env in full")
+    write_files(tmp_path, {"env/saved.yaml": (tmp_path / "saved.yaml").read_text()})
+    assert_refused(dpi("train", "-cd", ".", "env=saved", "algo=trpo_gae"), "sets algo in full")
 
 
 def test_cfg_hydra_shows_the_launcher(dpi):

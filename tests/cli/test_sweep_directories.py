@@ -123,6 +123,13 @@ def test_sweeper_params_and_the_words_that_replace_them(planned, tmp_path):
     assert len(planned("-m", *words[3:], "hydra.sweeper.params.algo.lanes=range(1,6)")) == 5
 
 
+def test_the_manuals_experiment(planned, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
+    write_files(tmp_path, {"mine/experiment/kl.yaml": manual.partition("```yaml")[2].partition("```")[0]})
+    jobs = planned("-m", "-cd", "mine", "+experiment=kl").values()
+    assert [(job.algo.policy_kl, job.seed) for job in jobs] == [(kl, seed) for kl in (0.01, 0.05) for seed in range(5)]
+
+
 def test_a_sweeper_plugin_gets_each_jobs_cost(tmp_path):
     write_files(tmp_path, {"hydra_plugins/one_by_one.py": SWEEPER})
     words = ("train", "-m", *GARNET, "iterations=1", "hydra/sweeper=one_by_one", "hydra.sweeper.seeds=2", "out=s")

@@ -174,7 +174,7 @@ def test_workers_notice_that_the_parent_has_gone(tmp_path):
 def test_a_users_cluster_file_builds_on_the_ready_slurm_settings(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
     (folder := tmp_path / "hydra/launcher").mkdir(parents=True)
-    (folder / "cluster.yaml").write_text(manual.partition("```yaml")[2].partition("```")[0])
+    (folder / "cluster.yaml").write_text(manual.rpartition("```yaml")[2].partition("```")[0])
     composer = Composer(config_directories(str(tmp_path)))
     for name, workers in (("submitit_slurm", 32), ("cluster", 100)):
         launcher = Launcher(composer.sweep_config([f"hydra/launcher={name}"]))

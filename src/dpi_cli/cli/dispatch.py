@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from types import ModuleType
@@ -22,6 +23,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run_command(words: list[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path with accents, in a locale without them
     try:
         return _dispatch(words)
     except UserError as error:

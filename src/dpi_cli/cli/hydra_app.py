@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -81,7 +82,8 @@ class HydraApp:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             if group == "hydra/launcher" and name in ("submitit_local", "submitit_slurm"):
                 raise UserError(f"hydra/launcher={name} needs the slurm extra: pip install 'dpi-cli[slurm]'.") from None
-            raise unknown_name(group or "config", name, self.loader.get_group_options(group)) from None
+            options = [option for option in self.loader.get_group_options(group) if not option.startswith("_")]
+            raise unknown_name(group or "config", name, options) from None
         except (HydraException, OmegaConfBaseException) as error:
             cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
             lines = str(cause).strip().splitlines() or [str(error)]
@@ -138,11 +140,7 @@ class HydraApp:
         for key in ("callbacks", "job.chdir", "output_subdir"):
             if OmegaConf.select(config.hydra, key):
                 raise UserError(f"dpi has no use for hydra.{key}: it writes each run's directory itself. Remove it.")
-        for group in ("env", "algo"):
-            given = self.files.document(self.files.primary).values.get(group)
-            if isinstance(given, dict) and "schema" in given and (choice := config.hydra.runtime.choices.get(group)):
-                path = self.files.path(self.files.primary)
-                raise UserError(f"{path} sets {group} in full, which would outrank {group}={choice}. Remove one.")
+        self._refuse_hidden_choices(config.hydra.runtime.choices)
         costs = [Path(str(value)).expanduser().resolve() for _, key, value in map(Word.of, words) if key == "env.cost"]
         is_complete = has_schema(config, "env") and has_schema(config, "algo")
         for notice in (*self.files.notices, *(self.files.unused(costs) if is_complete else ())):
@@ -150,6 +148,18 @@ class HydraApp:
                 self._said.add(notice)
                 print(f"dpi: {notice}", file=sys.stderr)
         return config
+
+    def _refuse_hidden_choices(self, choices: DictConfig) -> None:
+        """A file saved from `--cfg job` holds a whole `env` and `algo`, which would outrank another that is chosen."""
+        names = [self.files.primary, *(f"{group}/{choices.get(group)}" for group in ("env", "experiment"))]
+        for name, group in itertools.product(filter(self.files.is_own, names), ("env", "algo")):
+            given, choice = self.files.document(name).values.get(group), choices.get(group)
+            if not isinstance(given, dict) or "schema" not in given:
+                continue
+            if choice not in (None, given.get("name")) and name != f"{group}/{choice}":
+                raise UserError(
+                    f"{self.files.path(name)} sets {group} in full, which would outrank {group}={choice}. Remove one."
+                )
 
 
 def has_schema(config: DictConfig, group: str) -> bool:

@@ -23,6 +23,12 @@ class _Loader(yaml.SafeLoader):
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
+    def construct_scalar(self, node: Any) -> Any:
+        """After a colon, a non-breaking space would turn a pair into text."""
+        if isinstance(node, yaml.ScalarNode) and not node.style and ":\N{NO-BREAK SPACE}" in node.value:
+            raise yaml.MarkedYAMLError(problem="a non-breaking space follows ':'", problem_mark=node.start_mark)
+        return super().construct_scalar(node)
+
 
 # YAML 1.1 reads 1e-3 as text, 010 as 8 and 1:30 as 90. These are the numbers of YAML 1.2.
 _Loader.yaml_implicit_resolvers = {
