@@ -140,7 +140,7 @@ class HostCollector:
         return sorted(self._failures)
 
     def _joined(self, *parts: Shaped[np.ndarray, "step part ..."]) -> Shaped[np.ndarray, "variant env time ..."]:
-        whole = np.concatenate(parts, 1) if len(parts) > 1 else parts[0]
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
         return whole.swapaxes(0, 1).reshape(*self._shape, *whole.shape[2:])
 
     def _fresh_episodes(self, generator: np.random.Generator) -> Episodes:

@@ -59,6 +59,8 @@ def info_metrics(records: Sequence[EpisodeRecord]) -> dict[str, float]:
 
 
 class GymSimulator:
+    keeps_records = True
+
     def __init__(
         self,
         instance: Instance,
@@ -95,7 +97,7 @@ class GymSimulator:
                 f"This episode goes on past step {self._time}, where the environment truncated every trial episode. "
                 "Set env.horizon to the most steps that an episode may have."
             )
-        if not self.record.has_ended:
+        if self.keeps_records and not self.record.has_ended:
             self.record.add(step)
         return self._centred(step.observation), step.cost, self._terminates and step.terminated, step.truncated
 

@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 from jaxtyping import Bool
 
-from dpi_cli.core.rollouts import Rollouts
-from dpi_cli.core.task import Collector, TaskSpec, Variant
+from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.core.task import NOMINAL, Collector, TaskSpec, Variant
 from dpi_cli.errors import UserError
 from dpi_cli.tasks.gymnasium.instance import Instance
 from dpi_cli.tasks.gymnasium.making import make_wrapped
@@ -22,7 +22,7 @@ from dpi_cli.tasks.gymnasium.origin import cost_from_origin
 from dpi_cli.tasks.gymnasium.settings import GymSettings
 from dpi_cli.tasks.gymnasium.simulator import SUCCESS, EpisodeRecord, GymSimulator, info_metrics
 from dpi_cli.tasks.gymnasium.timing import Timing
-from dpi_cli.tasks.host_task import HostTask, Turns, innermost
+from dpi_cli.tasks.host_task import HostCollector, HostTask, Turns, innermost
 from dpi_cli.tasks.language.actions import rest_controls
 from dpi_cli.tasks.language.observation import PlantFacts
 from dpi_cli.tasks.language.task import LanguageTask
@@ -78,6 +78,12 @@ class GymTask(HostTask):
     def simulator(self, variant: Variant) -> GymSimulator:
         instance = next(iter(self.instances), None) if self.shared else None
         return self._simulator(instance or self._open(variant), variant)
+
+    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> HostCollector:
+        collector = super().collector(plan, variants)
+        for simulator in collector.simulators:
+            innermost(simulator).keeps_records = not plan.streaming  # only whole episodes are scored
+        return collector
 
     def self_drawing_simulator(self) -> GymSimulator:
         if "rgb_array" not in self.measured.render_modes:
