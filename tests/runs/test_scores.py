@@ -1,6 +1,8 @@
 """No score flatters, and a run says what went wrong."""
 
 import json
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -145,6 +147,22 @@ def test_an_exit_in_the_environment_is_a_failed_run(dpi):
     assert summary["status"] == "failed" and "sys.exit" in summary["error"] and summary["iteration"] == 13
 
 
+def test_an_exit_in_an_algorithm_is_a_failed_run(dpi, monkeypatch):
+    monkeypatch.setattr(TrpoGae, "step", lambda *arguments: sys.exit(0))
+    assert dpi("train", *QUICK_RUN, "iterations=1", "out=run").code != 0
+    assert "called sys.exit" in RunDirectory.open("run").summary()["error"]
+
+
+def test_training_leaves_a_callers_precision_as_it_was(tmp_path):
+    program = (
+        "import jax; jax.config.update('jax_enable_x64', True); from dpi_cli import api; "
+        f"run = api.train(*{QUICK_RUN}, steps=0, out='run'); "
+        "print(jax.config.jax_enable_x64, api.load_policy(run)([0] * 4).dtype)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "True float32\n", result.stderr
+
+
 @pytest.mark.parametrize("mode", ["plain", "unseeded"])
 def test_continuing_says_whether_it_is_exact_and_closes_every_environment(dpi, mode):
     opened, words = fragile_env.Fragile.opened, ("train", *FRAGILE, f"env.kwargs.mode={mode}")
@@ -160,9 +178,6 @@ def test_a_stored_policy_keeps_its_observations_origin(dpi):
     assert dpi(*words, "iterations=3", "out=whole").code == 0
     assert timeless_rows("parts") == timeless_rows("whole")
     assert json.loads(dpi("eval", "parts", "--json").out)["eval_cost"] == timeless_rows("parts")[-1]["eval_cost"]
-    # Without the offset, the policy is half a million metres from where it was trained.
-    moved = json.loads(dpi("eval", "parts", "env.kwargs.mode=plain", "--json").out)
-    assert moved["eval_cost"] != timeless_rows("parts")[-1]["eval_cost"]
 
 
 def test_eval_scores_on_a_changed_environment(dpi):

@@ -121,7 +121,7 @@ class _Mirror(Observer):
     def _copy(self, row: Row) -> None:
         """The last row comes again with its closing evaluation."""
         copied = self._last if self._last.get("iteration") == row["iteration"] else {}
-        numbers = {
+        numbers: dict[str, float] = {
             name: value for name, value in row.items() if isinstance(value, int | float) and copied.get(name) != value
         }
         for sink in self._sinks:

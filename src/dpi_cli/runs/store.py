@@ -77,7 +77,9 @@ class DirectoryStore(Store):
             if not copies:  # format version 1
                 template = named_arrays(blank.arrays)
                 arrays = migrate_arrays(migrated_cursor(arrays, template), template)
-            progress = Progress(fill_tree(blank.arrays, arrays), Notes(**notes | {"row": migrated_row(notes["row"])}))
+            progress = Progress(
+                fill_tree(blank.arrays, arrays), Notes(**notes)._replace(row=migrated_row(notes["row"]))
+            )
         except (KeyError, ValueError) as error:
             raise self._cannot_go_on(f"has a checkpoint that does not fit these settings ({error})") from None
         row = progress.notes.row
