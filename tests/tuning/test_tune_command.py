@@ -3,13 +3,16 @@ import shlex
 from pathlib import Path
 
 import pytest
+from robots import write_files
 from support import QUICK_RUN, timeless_rows
 
 from dpi_cli.cli.catalogue import BUILT_IN
 from dpi_cli.cli.compose import Composer
+from dpi_cli.cli.tuning.winner import write_winner
 from dpi_cli.cli.tuning.words import read_search
 from dpi_cli.runs.directory import RunDirectory
 from dpi_cli.tuning.space import Choice, Interval
+from dpi_cli.tuning.study import Trial
 
 RANGE = "algo.policy_kl=tag(log,interval(1e-3,0.01))"
 SEARCH = ("tune", *QUICK_RUN, "steps=840", RANGE, "seed=0,1", "fresh_seeds=1", "out=my search")
@@ -38,6 +41,12 @@ def test_a_search_goes_on_and_its_file_trains_the_winner(dpi):
     assert dpi(*printed_command(result), "out=again").code == 0
     assert timeless_rows("again") == timeless_rows(f"my search/trials/{verdict['trial']:03}/cartpole-seed0")
     assert "steps on cartpole is 840, not 980" in dpi(*SEARCH, "steps=980").err
+
+    # A damaged run of the defaults must not count as a win for the other side.
+    fresh.config_path.write_text("env: [")
+    result = dpi(*SEARCH, "trials=2")
+    assert (result.code, "config.yaml" in result.err) == (2, True)
+    assert not Path("my search/verdict.json").exists()
 
 
 def test_one_file_serves_several_tasks_and_a_budget_of_one_iteration_is_searched(dpi):
@@ -68,6 +77,29 @@ def test_hydras_grammar_gives_the_space_the_tasks_and_the_seeds():
 @pytest.mark.parametrize("algorithm", sorted(path.stem for path in (BUILT_IN / "algo").glob("*.yaml")))
 def test_every_algorithm_has_a_valid_default_space(algorithm):
     assert problem_of("env=cartpole", f"algo={algorithm}").space
+
+
+def test_a_users_files_give_default_ranges_and_an_experiment_gives_tasks(tmp_path):
+    files = {
+        "algo/mine.yaml": "defaults: [trpo_gae]\nnoise: 0.5\n",
+        "search/mine.yaml": "algo.critic_kl: 0.1,0.2\n",
+        "experiment/two.yaml": "hydra: {sweeper: {params: {seed: '7,8', env: 'cartpole,helicopter_hover'}}}\n",
+    }
+    write_files(tmp_path, files)
+    problem = read_search(Composer([tmp_path, BUILT_IN]), ["+experiment=two", "algo=mine"]).problem
+    assert (problem.tasks, problem.seeds) == (["cartpole", "helicopter_hover"], [7, 8])
+    assert problem.space == {"algo.critic_kl": Choice({"0.1": 0.1, "0.2": 0.2})}
+
+
+def test_the_winners_file_repeats_a_replaced_cost(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path, {"cost.yaml": "angle: {weight: 2}\n"})
+    composer = Composer([BUILT_IN])
+    search = read_search(composer, [*QUICK_RUN, "env.cost=cost.yaml", "env.cost.angle.weight=3", RANGE])
+    winner = Trial(1, {"algo.policy_kl": "0.002"})
+    words = shlex.split(write_winner(tmp_path / "best.yaml", winner, search, composer))[4:]
+    repeated = Composer([tmp_path, BUILT_IN], "best").settings(words)
+    assert repeated.identity() == search.problem.compose("cartpole", winner.values, 0).identity()
 
 
 def test_a_fixed_setting_leaves_the_default_space():

@@ -30,6 +30,8 @@ class Result(NamedTuple):
     cost: float | None
     """Of the last evaluation. None if the run has no score."""
     problem: str = ""
+    was_refused: bool = False
+    """It could not start, which says nothing of how well it would have done."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,8 +133,14 @@ class Search:
             for task in tasks
             for seed in seeds
         ]
-        results = iter(self._launch(work))
-        return judge(*({task: [next(results).cost for _ in seeds] for task in tasks} for _ in sides))
+        results = self._launch(work)
+        for (folder, _, run), result in zip(work, results, strict=True):
+            if result.was_refused:
+                raise UserError(result.problem)
+            if result.cost is None:
+                self.announce(f"{folder / run.directory} failed: {result.problem}")
+        costs = (result.cost for result in results)
+        return judge(*({task: [next(costs) for _ in seeds] for task in tasks} for _ in sides))
 
     def _missing_runs(self, trial: Trial) -> list[Run]:
         return [run for run in self._stages[trial.stage] if run.name not in trial.costs]

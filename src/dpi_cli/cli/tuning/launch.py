@@ -64,7 +64,7 @@ def _launch(sweep: Sweep, runs: Sequence[RunSettings]) -> list[Result]:
     except UserError as error:
         # A sweep starts no job if it refuses one. Here the others go on.
         if len(runs) == 1:
-            return [Result(None, str(error).partition(" No job was started")[0])]
+            return [Result(None, str(error).partition(" No job was started")[0], was_refused=True)]
         return [result for half in (runs[: len(runs) // 2], runs[len(runs) // 2 :]) for result in _launch(sweep, half)]
     if any(state.status == "interrupted" for state in states):
         raise KeyboardInterrupt

@@ -46,28 +46,27 @@ def read_search(composer: Composer, typed: Sequence[str]) -> SearchWords:
         _check_grammar(word)
     # As in a sweep, the command line outranks the ranges that a file gives in hydra.sweeper.params.
     given = {Word.of(word).key for word in words}
-    listed = [f"{key}={value}" for key, value in (composer.sweep_config(words).hydra.sweeper.params or {}).items()]
-    words += [_check_grammar(word) for word in listed if Word.of(word).key not in given]
+    params = composer.sweep_config(words).hydra.sweeper.get("params") or {}
+    words += [_check_grammar(f"{key}={value}") for key, value in params.items() if Word.of(str(key)).key not in given]
 
     seeds, fixed, task_sweeps, ranges = list(DEFAULT_SEEDS), [], [], []
     for word in {Word.of(word).key: word for word in words}.values():
         key = Word.of(word).key
+        group = key.partition(".")[0]
+        if key.isidentifier() and key not in RunSettings.__struct_fields__ and not composer.is_group(key):
+            raise unknown_name("setting", key, [*RunSettings.__struct_fields__, *SearchSettings.__struct_fields__])
         if key == "seed":
             seeds = _seeds(word, composer)
         elif not is_sweep(word):
             fixed.append(word)
         elif key.startswith(SEARCHABLE):
             ranges.append(word)
-        elif key.partition(".")[0] in TASK_GROUPS:
+        elif group in TASK_GROUPS:
             task_sweeps.append(word)
-        elif key.partition(".")[0] in RunSettings.__struct_fields__ or composer.is_group(key):
-            raise UserError(f"A search takes one value of {key}, so that its trials are comparable. Give one.")
         else:
-            raise unknown_name("setting", key, [*RunSettings.__struct_fields__, *SearchSettings.__struct_fields__])
-
-    for key in {Word.of(word).key for word in fixed} - set(RunSettings.__struct_fields__):
-        if key.isidentifier() and not composer.is_group(key):
-            raise unknown_name("setting", key, [*RunSettings.__struct_fields__, *SearchSettings.__struct_fields__])
+            raise UserError(
+                f"A search takes one value of {key}, and ranges only of algo. and start. settings. Give one."
+            )
     tasks = _tasks(composer, fixed, task_sweeps)
 
     def compose(task: str, values: Values, seed: int) -> RunSettings:
@@ -150,10 +149,10 @@ def _options(word: str, override: Override, kind: str) -> dict[str, Any]:
 
 def _seeds(word: str, composer: Composer) -> list[int]:
     override = parse(word, composer.loader)
-    seeds = list(_options(word, override, "seed").values()) if is_sweep(word) else [override.value()]
+    seeds: list[Any] = list(_options(word, override, "seed").values()) if is_sweep(word) else [override.value()]
     if not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
         raise UserError(f"Bad value for {word}. Give whole numbers from 0 up, as in seed=0,1,2.")
-    return seeds  # pyright: ignore[reportReturnType]
+    return seeds
 
 
 def _tasks(composer: Composer, fixed: Sequence[str], sweeps: Sequence[str]) -> dict[str, list[str]]:
