@@ -99,6 +99,16 @@ def test_an_arm_finds_its_tip_its_gripper_and_its_object(model):
     np.testing.assert_allclose(np.array(lift.commands["goal"]["box"])[:, 2], [0.12, 0.32])
 
 
+def test_some_training_episodes_and_no_evaluations_start_in_a_grasp(model):
+    task = settings_for("env=lift", model("arm")).env.build()
+    above = task.spec.observation_names.index("site.grip.position.z - body.cube.position.z")
+    shares = [
+        np.mean([abs(simulator.reset(seed)[above]) < 0.015 for seed in range(60)])
+        for simulator in (task.simulator({}), task.for_evaluation().simulator({}))
+    ]
+    assert shares == [pytest.approx(1 / 3, abs=0.15), 0]
+
+
 @pytest.mark.parametrize("edits", [[], [(FLOOR, "")]], ids=["on the floor", "without one"])
 def test_a_multirotor_with_its_weight_off_centre_hovers_at_its_trim(model, edits):
     start = [f"env.reset.body.frame.{name}=0" for name in ("roll", "pitch", "velocity")]

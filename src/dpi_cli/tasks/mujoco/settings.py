@@ -53,6 +53,10 @@ class MjcfSettings(LanguageSettings, frozen=True, kw_only=True):
     reset: Annotated[
         Entries, about("`{name: [low, high]}` or `{name: size}`: further offsets of the start, drawn evenly.")
     ] = msgspec.field(default_factory=dict)
+    training_poses: Annotated[
+        tuple[tuple[Number, ...], ...],
+        about("Whole `qpos` vectors. A third of the training episodes start in one of these."),
+    ] = ()
     randomize: RandomizeSettings = RandomizeSettings()
     observe: Annotated[
         tuple[str, ...], about("Body, site or sensor quantities to observe, beyond the state and the cost's.")

@@ -18,6 +18,7 @@ from dpi_cli.tasks.mujoco.starts import StartOffsets, clip_to_joint_ranges, move
 
 SECONDS_BETWEEN_PUSHES = 2.5
 """On average."""
+POSED_SHARE = 1 / 3
 
 
 class Scene(NamedTuple):
@@ -34,6 +35,8 @@ class Scene(NamedTuple):
     base_freedom: int | None
     """The first freedom of the free body that is pushed."""
     pd_gains: tuple[tuple[str, float, float], ...]
+    poses: tuple[tuple[float, ...], ...]
+    """Other starts, for training only."""
 
 
 class MjcfSimulator:
@@ -58,6 +61,8 @@ class MjcfSimulator:
         data.qvel += settings.velocity_noise * speeds
         if settings.reset:
             scene.offsets.apply(model, data, generator)
+        if scene.poses and generator.random() < POSED_SHARE:
+            data.qpos = scene.poses[generator.integers(len(scene.poses))]
         clip_to_joint_ranges(model, data)
         delay = round(generator.uniform(*settings.randomize.delay or (0, 0)) / model.opt.timestep)
         periods, self._late_substeps = divmod(delay, scene.substeps)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import mujoco
 import numpy as np
@@ -48,7 +48,7 @@ class MjcfTask(HostTask):
     scene: Scene
 
     @classmethod
-    def load(cls, settings: MjcfSettings) -> "MjcfTask":
+    def load(cls, settings: MjcfSettings) -> Self:
         """Without its cost."""
         model = physics.load_model(Path(settings.path))
         actuators.require_actuators(model)
@@ -63,6 +63,8 @@ class MjcfTask(HostTask):
                 f"The observation has {len(layout.names):,} numbers, and dpi takes 1 to {MOST_OBSERVATIONS:,}. "
                 "Change env.hide, or simplify the model."
             )
+        if any(len(pose) != model.nq for pose in settings.training_poses):
+            raise UserError(f"Each of env.training_poses must be a whole qpos. Give {model.nq} numbers in each.")
         substeps, data = substeps_in(model.opt.timestep, settings.control_period), mujoco.MjData(model)
         move_to_start(model, data, keyframe)
         centre = (data.ctrl.copy() if data.ctrl.any() else actuators.trim(model, data)).clip(low, high)
@@ -76,6 +78,7 @@ class MjcfTask(HostTask):
             _activations(model, centre) if settings.action.mode != "absolute" and not data.act.any() else None,
             model.body_dofadr[free_base(model, "env.randomize.push")] if settings.randomize.push else None,
             gains,
+            settings.training_poses,
         )
         period, centre = round(substeps * model.opt.timestep, 12), centre.astype(np.float32)
         spec = TaskSpec(layout.names, low, high, settings.horizon, period, action_names=names, action_centre=centre)
@@ -83,6 +86,9 @@ class MjcfTask(HostTask):
 
     def simulator(self, variant: Variant) -> MjcfSimulator:
         return MjcfSimulator(self.scene, variant)
+
+    def for_evaluation(self) -> Self:
+        return dataclasses.replace(self, scene=self.scene._replace(poses=()))
 
     def is_thread_safe(self) -> bool:
         return True

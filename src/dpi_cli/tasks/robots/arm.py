@@ -1,5 +1,6 @@
 """`env=reach` and `env=lift`: an arm moves its tip, or an object, to a goal."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from jaxtyping import Int
 from dpi_cli.errors import UserError
 from dpi_cli.tasks.mujoco import actuators, geometry
 from dpi_cli.tasks.mujoco.layout import object_name
+from dpi_cli.tasks.robots.grasps import grasp_pose
 from dpi_cli.tasks.robots.robot import Robot, rounded
 from dpi_cli.tasks.robots.settings import LiftSettings, ReachSettings
 
@@ -17,6 +19,8 @@ HINGE_STEP, SLIDE_STEP = 0.04, 0.01
 GRIPPER_STEPS = 4
 """To cross its whole range."""
 REACH = 0.15
+OBJECT_RANGE = 0.08
+"""Metres from its place in the model at which the object may start, along each axis of the floor."""
 
 
 def write_reach(settings: ReachSettings) -> dict[str, Any]:
@@ -60,14 +64,22 @@ def write_lift(settings: LiftSettings) -> dict[str, Any]:
     steps = np.where(np.isin(driven, gripper), _travels(robot, driven) / GRIPPER_STEPS, _steps(robot, driven))
     action, down = robot.action(driven, steps), robot.measure(f"{tip}.gravity")
     nearest_axis = np.sign(down) * (np.abs(down) == np.abs(down).max())
+    places = itertools.product((-0.75 * OBJECT_RANGE, 0, 0.75 * OBJECT_RANGE), repeat=2)
+    tried = (grasp_pose(robot, tip, item, np.array(place), arm_joints, gripper) for place in places)
+    grasps = [np.round(pose, 4).tolist() for pose in tried if pose is not None]
     return robot.basics(PERIOD) | {
         "action": action,
+        "training_poses": grasps,
         "hide": [
             f"{name}.orientation",
             f"{name}.angular_velocity",
             *robot.hidden_joints([*joints, model.body_jntadr[item]]),
         ],
-        "reset": {f"{name}.position.x": 0.08, f"{name}.position.y": 0.08, **_joint_offsets(robot, arm_joints, 0.05)},
+        "reset": {
+            f"{name}.position.x": OBJECT_RANGE,
+            f"{name}.position.y": OBJECT_RANGE,
+            **_joint_offsets(robot, arm_joints, 0.05),
+        },
         "commands": {
             "goal": {"box": rounded([start + np.array([-0.1, -0.1, 0.1]), start + np.array([0.1, 0.1, 0.3])])}
         },
@@ -89,6 +101,9 @@ def write_lift(settings: LiftSettings) -> dict[str, Any]:
         "success": {name: {"near": "command.goal", "within": 0.03}},
         "found": [
             f"Tip {tip} (env.tip), with the gripper {', '.join(robot.controls[control] for control in gripper)}.",
+            f"Some training episodes start in one of {len(grasps)} grasps (env.training_poses)."
+            if grasps
+            else f"No grasp was found with {tip} at the object, so learning one will be slow. Is it between the fingers?",
             f"Object {name} (env.object), at {rounded(start)} in {robot.start_description()} (env.keyframe).",
             robot.action_description(action),
         ],
