@@ -24,6 +24,7 @@ ILQG = ("env=hopper", "algo=aggrevated_ilqg")
         ((*ILQG, "algo.hidden=64"), "algo.hidden: 64. Give a list"),
         ((*ILQG, "algo.noise=0.001", "algo.least_noise=0.1"), "must be above algo.least_noise"),
         ((*ILQG, "seed=1,2"), "Add -m"),
+        (("env=[hopper,swimmer]",), "exactly one env"),
         (("env=hopper,swimmer",), "Add -m"),
         ((*ILQG, "seed", "=", "1"), "without spaces"),
         ((*ILQG, "seed="), "has no value"),

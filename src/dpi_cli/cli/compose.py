@@ -93,7 +93,10 @@ class Composer(HydraApp):
         values = with_typed_keys(values)
         for word in map(Word.of, words):
             if word.deletes_term and only in ("", "env") and not delete(values, word.key):
-                raise UserError(f"Cannot delete {word.key}: there is no such setting. '--cfg job' shows them all.")
+                raise UserError(
+                    f"Cannot delete {word.key}: the files hold no such setting. Check its name in '--cfg job'. "
+                    "A cost term that dpi derives from the model is turned off by a weight of 0."
+                )
         if resolve and isinstance(values.get("out"), int | float):
             values["out"] = str(values["out"])
         return values
@@ -112,7 +115,9 @@ class Composer(HydraApp):
         for word in words:
             if Word.of(word).is_for_hydra and is_sweep(word):
                 raise UserError(f"{word} is several values, and Hydra's own settings cannot be swept. Give one.")
-        fixed = [word for word in words if not is_sweep(word) and not re.match(r"~(env|algo)\.", word)]
+        fixed = [
+            word for word in words if not is_sweep(word) and not re.match(r"~((env|algo)\.|(steps|iterations)$)", word)
+        ]
         config = copy.deepcopy(self.config(self.with_ready_launcher(fixed)))
         with self.resolving(config):
             OmegaConf.resolve(config.hydra.job.env_set)
@@ -149,7 +154,7 @@ def _without_algorithm_settings(words: Sequence[str]) -> list[str]:
     """Until the algorithm is known, there may be nothing for these to change."""
     if any(Word.of(word).key == "algo" for word in words):
         return list(words)
-    return [word for word in words if not Word.of(word).key.startswith("algo.")]
+    return [word for word in words if not re.match(r"[+~]*algo\.|~(steps|iterations)$", word)]
 
 
 def _override_dirname(words: Sequence[str], style: DictConfig) -> str:

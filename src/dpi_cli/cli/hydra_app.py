@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -69,7 +70,7 @@ class HydraApp:
     def resolving(self, config: DictConfig) -> Iterator[DictConfig]:
         """Within this, the config's `${hydra:...}` and `${now:...}` resolve."""
         with self.as_hydra():
-            HydraConfig.instance().cfg = config  # not set_config, whose copy would take most of a job's time
+            HydraConfig.instance().cfg = cast(Any, config)  # set_config's copy would take most of a job's time
             OmegaConf.copy_cache(self._clock, config)
             yield config
             OmegaConf.copy_cache(config, self._clock)

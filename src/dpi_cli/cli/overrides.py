@@ -57,6 +57,8 @@ def split_overrides(words: Sequence[str], directories: Sequence[Path]) -> list[s
             raise UserError(f"Cannot read '{word}'. Write each setting as key=value, without spaces around the '='.")
         if value == "":
             raise UserError(f"{key}= has no value. Give one, or leave it out.")
+        if key in ("env", "algo") and (prefix == "~" or str(value).startswith("[")):
+            raise UserError(f"A run has exactly one {key}. Choose it with {key}=NAME.")
         if key in (*GROUPS, "experiment") and value and not re.search(r"""[({\['"]""", value):
             for name in value.split(","):
                 _check_name(key, name.strip(), directories)

@@ -102,7 +102,7 @@ def _blame_field(values: Mapping[Any, Any], schema: type[msgspec.Struct], key: s
 def _unknown_setting(path: str, known: Mapping[str, Any]) -> UserError:
     """Only the last parts are compared: a shared `algo.` would make any two names look alike."""
     parent, dot, name = path.rpartition(".")
-    names = {key.rpartition(".")[2] for key in known} - {"schema", "name", "inputs"}
+    names = {key.rpartition(".")[2] for key in known} - {"schema", "name", "inputs", "command"}
     nearest = difflib.get_close_matches(name, names, n=1)
     remedy = f"Did you mean '{parent}{dot}{nearest[0]}'?" if nearest else f"Choose from: {', '.join(sorted(names))}."
     return UserError(f"Unknown setting '{path}'. {remedy}")
