@@ -4,7 +4,7 @@ import contextlib
 import csv
 import hashlib
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,7 +55,7 @@ class StudyDirectory:
         self.path = path
 
     @contextlib.contextmanager
-    def opened(self, definition: Mapping[str, Any], announce: Callable[[str], None]) -> Iterator[Study]:
+    def opened(self, definition: dict[str, Any], announce: Callable[[str], None]) -> Iterator[Study]:
         """The stored study, or a new one. No other command may use it meanwhile."""
         if self.path.is_file() or (self.path / "config.yaml").exists():
             raise UserError(f"{self.path} is a run or a file. A search needs a directory: choose another out=.")

@@ -1,7 +1,7 @@
 """Whether the winner's gain over the defaults is real, on seeds that the search never saw."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.stats
@@ -64,7 +64,8 @@ def judge(winner: Costs, defaults: Costs) -> Verdict:
     with np.errstate(invalid="ignore"):
         gains = np.nan_to_num((theirs - ours) / (np.abs(theirs) + np.abs(ours))) + np.isnan(theirs) - np.isnan(ours)
     gains = gains[gains != 0]
-    p_value = float(scipy.stats.wilcoxon(gains)[1]) if len(gains) else 1.0
+    test: Any = scipy.stats.wilcoxon
+    p_value = float(test(gains).pvalue) if len(gains) else 1.0
     is_gain = np.sign(gains) @ scipy.stats.rankdata(np.abs(gains)) > 0
     if p_value < SIGNIFICANCE and not is_gain:
         outcome = "worse"
