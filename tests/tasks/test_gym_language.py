@@ -11,7 +11,7 @@ FOLLOWING = ("env.commands={goal:{range:[-1,1]}}", "env.cost={0:{target:command.
 
 
 def test_a_cart_follows_a_command_from_its_position_alone(dpi):
-    words = (*CART, *FOLLOWING, "env.sensors={0:{noise:0.01}}", "env.history=3", "env.action.mode=offset", "env.eval_horizon=30")
+    words = (*CART, *FOLLOWING, "env.sensors=[0]", "env.history=3", "env.action.mode=offset", "env.eval_horizon=30")
     trpo = ("algo=trpo_gae", "algo.lanes=2", "algo.lane_steps=70", "algo.hidden=[8]", "env.kwargs.odd=info")
     assert dpi("train", *words, *trpo, "iterations=1", "out=run").code == 0
     row = timeless_rows("run")[-1]
@@ -44,3 +44,7 @@ def test_a_centre_needs_no_more_of_the_language():
 )
 def test_what_cannot_be_right_is_refused(dpi, words, phrase):
     assert_refused(dpi("train", *CART, *REINFORCE, *words), phrase)
+
+
+def test_without_a_cost_the_default_algorithm_needs_none():
+    assert settings_for(*CART, "env.history=2").algo.name == "trpo_gae"

@@ -8,6 +8,7 @@ import pytest
 from odd_envs import EAST, HORIZON, Cart
 from robots import REINFORCE, assert_refused, write_files
 
+from dpi_cli import api
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan
 from dpi_cli.errors import UserError
@@ -159,6 +160,15 @@ def test_far_observations_keep_their_detail_and_costs_their_units(cost):
     point = np.float32([0.21, 0]), np.zeros(1, np.float32)
     np.testing.assert_allclose(jax.jit(jax.grad(task.spec.cost.__call__))(*point), [0.02, 0], atol=1e-6)
     np.testing.assert_allclose(task.spec.cost.expand(*point)[0], [0.02, 0, 0], atol=1e-6)
+
+
+def test_a_run_far_from_zero_is_the_run_near_it(dpi):
+    for odd in ("near", "far"):
+        assert dpi("train", *CART, *REINFORCE, f"env.kwargs.odd={odd}", "iterations=2", f"out={odd}").code == 0
+    near, far = (api.load_policy(name, best=False) for name in ("near", "far"))
+    assert near([0.1, 0]) != near([0.2, 0])
+    np.testing.assert_allclose(far([[EAST + 0.1, 0], [EAST + 0.2, 0]]), near([[0.1, 0], [0.2, 0]]), atol=1e-5)
+    assert dpi("eval", "far").out == dpi("eval", "near").out
 
 
 def test_a_stored_origin_replaces_the_measured_one():
