@@ -1,5 +1,7 @@
 """Tasks with a `Structure`, and the optional shaping of the cost."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import msgspec
@@ -9,9 +11,13 @@ from neural_env import SMALL
 from support import settings_for
 
 from dpi_cli.algorithms.neural.shaping import NoveltyBonus, log_cost
+from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.cost import QuadraticCost
 from dpi_cli.core.structure import Structure
 from dpi_cli.core.task import NOMINAL, TaskSpec
+from dpi_cli.dynamics.model import Transitions
+from dpi_cli.dynamics.settings import WorldModelSettings
+from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.tasks.jax_task import JaxTask
 
 GAIN = 0.5
@@ -67,6 +73,27 @@ def test_the_neural_policy_follows_relabelled_goals_and_ignores_a_noisy_sensor()
     actions = controller(observations)
     np.testing.assert_allclose(GAIN * actions[:, 0], observations[:, 0], atol=0.15)
     np.testing.assert_allclose(controller(observations + np.array([0, 0.5, 0, 0])), actions, atol=0.2)
+
+
+def test_an_unknown_cost_is_learned_from_the_models_inputs():
+    spec, settings = (
+        dataclasses.replace(Reach().spec, cost=None),
+        WorldModelSettings(hidden=(16,), updates=600, memory=500),
+    )
+    positions, actions = np.random.default_rng(0).uniform(-1, 1, (2, 500)).astype(np.float32)
+    before, after = (jax.vmap(observe)(values, 0 * values) for values in (positions, positions + GAIN * actions))
+    costs, never = positions**2 + actions, np.zeros(500, bool)
+    rows = Transitions(jnp.c_[before, actions], after - before, ~never, costs, never, never.astype(int))
+
+    @jax.jit
+    def imagined(rows, key):
+        batch, states = jax.tree.map(lambda values: values[None], rows), Normalizer.identity(4)
+        model, _ = WorldModel.random(settings, spec, key).fit(settings, batch, states, key)
+        return model.step(rows.observations, actions[:, None], jnp.zeros((500, 2)), spec.structure)
+
+    reached, predicted = imagined(rows, jax.random.key(0))
+    np.testing.assert_allclose(reached, after, atol=0.05)
+    np.testing.assert_allclose(predicted, costs, atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,6 @@ from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.task import Task, TaskSpec, Variant
 from dpi_cli.core.traced import jit_traced
 from dpi_cli.dynamics.model import Transitions
-from dpi_cli.errors import UserError
 from dpi_cli.networks.mlp import MOST_GROWTH, Mlp
 from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.networks.soap import scale_by_soap
@@ -64,8 +63,6 @@ class AggrevatedNeural(Algorithm[NeuralState]):
 
     def __check_init__(self) -> None:
         self.spec.require_continuous(self.settings.name)
-        if self.spec.structure and self.spec.cost is None:
-            raise UserError("A task with a `structure` needs a known `cost`: its model does not read the whole state.")
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RestartingSampler:
         settings, model, width = (

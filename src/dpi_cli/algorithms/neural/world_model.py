@@ -35,9 +35,11 @@ class WorldModel(eqx.Module):
         states, width, structure = spec.observation_size, spec.observation_size + spec.action_size, spec.structure
         empty, keys = Transitions.empty((settings.memory,), spec), jax.random.split(key, settings.members + 1)
         empty = empty._replace(costs=jnp.zeros(settings.memory), terminated=empty.valid, times=empty.valid.astype(int))
-        entries = ((*structure.model_inputs, *range(states, width)), structure.predicted) if structure else (None, None)
+        # A known cost may read entries that the model does not, so under a structure it gets no head.
+        inputs = structure and (*structure.model_inputs, *range(states, width))
+        outputs = structure and (structure.predicted if spec.cost else (*structure.predicted, states))
         termination = Termination.random(states, keys[0])
-        dynamics = NeuralDynamics.random(empty, settings.hidden, PROBABILISTIC, keys[1:], termination, *entries)
+        dynamics = NeuralDynamics.random(empty, settings.hidden, PROBABILISTIC, keys[1:], termination, inputs, outputs)
         residuals = Replay.empty(take(jnp.zeros((RESIDUALS, states + 1)), dynamics.outputs))
         return cls(dynamics, jnp.full(width, jnp.inf, float), jnp.full(width, -jnp.inf, float), residuals)
 
@@ -70,7 +72,7 @@ class WorldModel(eqx.Module):
         noise: Float[Array, "row output"],
         structure: Structure | None,
     ) -> tuple[Float[Array, "row state"], Float[Array, " row"] | None]:
-        """The next states, and the costs unless there is a structure. The members share the rows equally."""
+        """The next states, and the costs if they are predicted. The members share the rows equally."""
         dynamics, size, inputs = self.dynamics, states.shape[-1], self.dynamics.input_normalizer
         # The model is not trusted further than a standard deviation outside the data.
         limits = inputs, inputs(self.low - inputs.deviation), inputs(self.high + inputs.deviation)
@@ -83,10 +85,10 @@ class WorldModel(eqx.Module):
 
         start, (normalizer, low, high) = take((states, limits), structure.predicted if structure else slice(size))
         reached = jnp.clip(start + drawn[:, : len(low)] / normalizer.scale, low, high)
-        if structure is None:
-            return reached, drawn[:, -1]
-        whole = take(inputs, slice(size))
-        return whole(jax.vmap(structure.complete)(whole.inverse(states), actions, normalizer.inverse(reached))), None
+        if structure:
+            whole = take(inputs, slice(size))
+            reached = whole(jax.vmap(structure.complete)(whole.inverse(states), actions, normalizer.inverse(reached)))
+        return reached, drawn[:, -1] if drawn.shape[-1] > len(low) else None
 
     def fit(
         self, settings: WorldModelSettings, batch: Transitions, states: Normalizer, key: PRNGKeyArray
