@@ -108,7 +108,7 @@ class LanguageTask(HostTaskWrapper):
 
     def for_evaluation(self) -> Self:
         spec = dataclasses.replace(self.spec, horizon=self.settings.eval_horizon or self.spec.horizon)
-        return dataclasses.replace(self, spec=spec, training=False)
+        return dataclasses.replace(self, spec=spec, task=self.task.for_evaluation(), training=False)
 
     def commanded(self, values: Mapping[str, Sequence[float]]) -> Self:
         """The task with some commands held at these values."""
