@@ -1,3 +1,3 @@
 # @package _global_
-steps: 20000
-eval: {every: 5000, episodes: 5}
+steps: 12500
+eval: {every: 4000, episodes: 5}

@@ -1,5 +1,3 @@
 # @package _global_
-steps: 150000
+steps: 60000
 eval: {every: 15000, episodes: 5}
-algo:
-  novelty: 0.5

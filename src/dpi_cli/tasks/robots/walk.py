@@ -16,6 +16,8 @@ from dpi_cli.tasks.robots.robot import Robot, rounded
 from dpi_cli.tasks.robots.settings import WalkSettings
 
 GRAVITY = 9.81
+BIPED_POSTURE = (0.6, 0.2, 1.5)
+"""The weights on a joint that spreads, swings and twists a leg."""
 SENSOR_NOISE = {"angular_velocity": 0.12, "gravity": 0.03, "joint position": 0.018, "joint velocity": 0.87}
 """The standard deviations of MuJoCo Playground's uniform noise on its joystick tasks."""
 
@@ -53,8 +55,8 @@ def write_walk(settings: WalkSettings) -> dict[str, Any]:
     # Two feet give no static support: a biped must be slower, and be held to its gait and its posture more firmly.
     biped = len(feet) == 2
     speed = min(1.0, 0.38 * math.sqrt(GRAVITY * height)) if biped else min(1.2, 0.75 * math.sqrt(GRAVITY * height))
-    lift = settings.foot_lift or rounded(min(0.25 * height, 0.13 * math.sqrt(height)))
-    frequency, turn = settings.clock or rounded(1.27 / math.sqrt(height)), 0.7 if biped else 1.0
+    lift = settings.foot_lift or rounded(min(0.25 * height, 0.11 * math.sqrt(height)))
+    frequency, turn = settings.clock or rounded(1.4 / math.sqrt(height)), 0.7 if biped else 1.0
     # 1 for a joint that swings the leg forwards, and 0 for one that spreads or twists it.
     swing = np.where(robot.is_slide(np.arange(model.njnt)), 1, np.abs(data.xaxis @ axes[:, 1]))
     moved = actuators.control_joints(model)[driven]
@@ -63,19 +65,19 @@ def write_walk(settings: WalkSettings) -> dict[str, Any]:
     velocity, smooth = f"{name}.local_velocity", {"shape": "smooth_abs", "scale": 0.1}
     cost: dict[str, Any] = {
         f"{velocity}.x": {"target": "command.forward", "weight": rounded(4.8 / speed), **smooth},
-        f"{velocity}.y": {"target": "command.sideways", "weight": rounded(4.8 / speed), **smooth},
-        f"{name}.angular_velocity.z": {"target": "command.turn", "weight": 2.0, **smooth, "scale": 0.2},
+        f"{velocity}.y": {"target": "command.sideways", "weight": rounded(8 / speed), **smooth},
+        f"{name}.angular_velocity.z": {"target": "command.turn", "weight": 3.0, **smooth, "scale": 0.2},
         f"{velocity}.z": {"weight": 0.5},
         f"{name}.angular_velocity": {"weight": [0.04, 0.04, 0]},
         f"{name}.gravity": {"target": [0, 0, -1], "weight": 12.0},
         f"{name}.position.z": {"target": rounded(floor.height + height), "weight": rounded(30 / height)},
     }
     for (foot, _), place, phase in zip(feet, places, gait, strict=True):
-        on_floor, weight = rounded(place[2] - drop), rounded((6 if biped else 1) / lift)
+        on_floor, weight = rounded(place[2] - drop), rounded((4.5 if biped else 1) / lift)
         cost[f"{foot}.position.z"] = {"target": on_floor, "lift": lift, "phase": phase, "weight": weight, **smooth}
         cost[f"{foot}.position.z"]["scale"] = rounded(0.12 * lift)
     for joint, own in zip(joints, robot.joint_names(joints), strict=True):
-        weight = rounded(2 - 1.8 * swing[joint] if biped else 0.3)
+        weight = rounded((data.xaxis[joint] @ axes) ** 2 @ BIPED_POSTURE if biped else 0.3)
         cost[f"{own}.position"] = {"target": rounded(data.qpos[model.jnt_qposadr[joint]]), "weight": weight}
     cost["joint.*.velocity"] = {"weight": 0.0006}
 
@@ -108,7 +110,7 @@ def write_walk(settings: WalkSettings) -> dict[str, Any]:
             f"{name}.gravity.z": {"above": -0.7 if biped else -0.3},
             f"{name}.position.z": {"below": rounded(floor.height + (0.7 if biped else 0.45) * height)},
         },
-        "survival_bonus": 9.0,
+        "survival_bonus": 13.0,
         "found": [
             f"Base {name} (env.base), {height:.2f} m above the floor in {robot.start_description()} (env.keyframe).",
             f"Feet {', '.join(foot for foot, _ in feet)} (env.feet), at the phases {gait} (env.gait).",
