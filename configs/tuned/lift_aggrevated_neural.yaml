@@ -1,3 +1,3 @@
 # @package _global_
-steps: 60000
-eval: {every: 15000, episodes: 5}
+steps: 40000
+eval: {every: 10000, episodes: 5}

@@ -44,7 +44,3 @@ def test_a_centre_needs_no_more_of_the_language():
 )
 def test_what_cannot_be_right_is_refused(dpi, words, phrase):
     assert_refused(dpi("train", *CART, *REINFORCE, *words), phrase)
-
-
-def test_without_a_cost_the_default_algorithm_needs_none():
-    assert settings_for(*CART, "env.history=2").algo.name == "trpo_gae"

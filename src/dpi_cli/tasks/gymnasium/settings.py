@@ -76,9 +76,7 @@ class GymSettings(LanguageSettings, frozen=True, kw_only=True):
     def default_algorithm(self) -> str:
         from dpi_cli.tasks.gymnasium.making import has_discrete_actions  # Gymnasium is slow to import
 
-        # Under the task language a model does not read the whole state, so it cannot learn the reward.
-        is_model_free = (self.uses_language() and self.cost is None) or has_discrete_actions(self)
-        return "trpo_gae" if is_model_free else super().default_algorithm()
+        return "trpo_gae" if has_discrete_actions(self) else super().default_algorithm()
 
     def label(self) -> str:
         return self.id
