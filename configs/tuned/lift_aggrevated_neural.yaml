@@ -1,3 +1,3 @@
 # @package _global_
-steps: 40000
-eval: {every: 10000, episodes: 5}
+steps: 60000
+eval: {every: 20000, episodes: 5}

@@ -15,6 +15,8 @@ from dpi_cli.tasks.mujoco.starts import clip_to_joint_ranges
 from dpi_cli.tasks.robots.robot import Robot
 
 IK_STEPS, IK_DAMPING, IK_TOLERANCE = 100, 0.05, 0.005
+TILT_WEIGHTS = (0.3, 0.02)
+"""Metres for each radian, at first and at last. At the edge of its reach a hand has to tilt."""
 CLOSING_SECONDS = 0.6
 DEEPEST_CONTACT = 0.005
 
@@ -52,12 +54,12 @@ def _reach(model: Any, data: Any, tip: str, goal: Float[np.ndarray, "3"], joints
     body = frame.id if kind == "body" else model.site_bodyid[frame.id]
     axis, jacobian = np.argmax(np.abs(frame.xmat[6:])), np.zeros((6, model.nv))
     vertical = np.array([0, 0, np.sign(frame.xmat[6 + axis])])
-    for _ in range(IK_STEPS):
+    for tilt_weight in np.geomspace(*TILT_WEIGHTS, IK_STEPS):
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_jac(model, data, jacobian[:3], jacobian[3:], frame.xpos, body)
-        error = np.concatenate([goal - frame.xpos, 0.2 * np.cross(frame.xmat[axis::3], vertical)])
-        moves = (jacobian * np.repeat([1, 0.2], 3)[:, None])[:, model.jnt_dofadr[joints]]
+        error = np.concatenate([goal - frame.xpos, tilt_weight * np.cross(frame.xmat[axis::3], vertical)])
+        moves = (jacobian * np.repeat([1, tilt_weight], 3)[:, None])[:, model.jnt_dofadr[joints]]
         step = moves.T @ np.linalg.solve(moves @ moves.T + IK_DAMPING**2 * np.eye(6), error)
         data.qpos[model.jnt_qposadr[joints]] += step.clip(-0.1, 0.1)
         clip_to_joint_ranges(model, data)
