@@ -39,6 +39,9 @@ def grasp_pose(
         trial = copy.copy(data)
         trial.ctrl = actuators.trim(model, trial)
         trial.ctrl[gripper] = closed
+        servos = actuators.control_joints(model)[actuators.is_servo(model)]
+        freedoms = model.jnt_dofadr[np.intersect1d(arm_joints, servos)]
+        trial.qfrc_applied[freedoms] = (trial.qfrc_bias - trial.qfrc_passive)[freedoms]  # or the arm would sag
         mujoco.mj_step(model, trial, round(CLOSING_SECONDS / model.opt.timestep))
         bodies = model.body_weldid[model.geom_bodyid[trial.contact.geom]]
         touching = (bodies == item).any(1) & bodies.all(1)
