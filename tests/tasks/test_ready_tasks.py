@@ -58,6 +58,12 @@ def test_a_quadruped_trots_and_senses_only_what_is_on_board(model):
     assert hold_still(task, 50)["body.torso.position.z"] == pytest.approx(height, abs=0.05)
 
 
+def test_two_feet_get_a_larger_budget_unless_one_is_given(model):
+    four, two = ("env=walk", model("dog")), "env.feet=[hl_paw,hr_paw]"
+    budgets = [settings_for(*four, *words).steps for words in ([], [two], [two, "steps=7000"])]
+    assert budgets == [50_000, 110_000, 7000]
+
+
 def test_names_and_keyframes_are_not_needed(model):
     environment = settings_for("env=walk", model("dog", NO_KEYFRAME, NO_NAMES)).env
     assert sorted(term.phase for term in environment.cost_terms().values() if term.lift) == [0, 0, 0.5, 0.5]

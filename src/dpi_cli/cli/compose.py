@@ -64,8 +64,9 @@ class Composer(HydraApp):
         if job is None and not any(Word.of(word).key == "out" for word in words):
             values["out"] = self.hydra_setting(words, "run.dir") or values.get("out")
         settings = RunSettings.from_dict(values).resolved()
+        steps = settings.steps if "steps" in values else settings.env.default_steps(settings.steps)
         command = [word for word in words if Word.of(word).key != "out" and not Word.of(word).is_for_hydra]
-        return msgspec.structs.replace(settings, command=(*self._flags, *command))
+        return msgspec.structs.replace(settings, steps=steps, command=(*self._flags, *command))
 
     def environment(self, words: Sequence[str]) -> EnvSettings:
         words = _without_algorithm_settings(words)

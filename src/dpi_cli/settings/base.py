@@ -77,6 +77,10 @@ class EnvSettings(Component, frozen=True, kw_only=True):
     def require_trainable(self) -> None:
         """Refuse what `dpi check` can describe and no algorithm can train on."""
 
+    def default_steps(self, usual: int) -> int:
+        """The budget of a run that sets none, given the algorithm's usual one."""
+        return usual
+
     def default_algorithm(self) -> str:
         return "aggrevated_neural"
 

@@ -62,6 +62,9 @@ class MjcfSettings(LanguageSettings, frozen=True, kw_only=True):
         tuple[str, ...], about("Body, site or sensor quantities to observe, beyond the state and the cost's.")
     ] = ()
     hide: Annotated[tuple[str, ...], about("Entries to leave out, such as a walker's distance along the floor.")] = ()
+    budget_factor: Annotated[
+        float, Meta(gt=0, le=100), about("Unless `steps` is set, it is this many times the algorithm's default.")
+    ] = 1.0
     found: tuple[str, ...] = ()
     """What a ready task found in the model, in words. It changes nothing."""
 
@@ -81,6 +84,9 @@ class MjcfSettings(LanguageSettings, frozen=True, kw_only=True):
 
     def input_files(self) -> dict[str, Path]:
         return super().input_files() | model_files(Path(self.path))
+
+    def default_steps(self, usual: int) -> int:
+        return round(self.budget_factor * usual)
 
     def default_algorithm(self) -> str:
         smooth = all(term.is_quadratic() for term in self.cost_terms().values())

@@ -31,7 +31,7 @@ class ReadySettings(MjcfSettings, frozen=True, kw_only=True):
 
 
 def _merged(name: str, written: Any, given: Any) -> Any:
-    if given in (None, "*") or given == () or given == []:
+    if given in (None, "*", (), []) or name == "budget_factor":
         return written
     if name == "action":
         return given | {key: _merged(key, value, given[key]) for key, value in written.items()}
