@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import optax
 import pytest
 from linear_system import ACTUATORS, DYNAMICS, HORIZON, ILQG, TRPO, LinearSettings, optimal_costs
 
@@ -17,9 +18,13 @@ from dpi_cli.runs.settings import RunSettings
 TASK = LinearSettings(name="linear", schema="").build()
 
 
-def learn(algo, iterations=60, **env):
+def experiment_for(algo, **env):
     env = {"name": "linear", "schema": "linear_system:LinearSettings", **env}
-    experiment = Experiment(RunSettings.from_dict({"env": env, "algo": {"name": "algo", **algo}}))
+    return Experiment(RunSettings.from_dict({"env": env, "algo": {"name": "algo", **algo}}))
+
+
+def learn(algo, iterations=60, **env):
+    experiment = experiment_for(algo, **env)
     progress, rows = experiment.start(), []
     for _ in range(iterations):
         progress = experiment.advance(progress)
@@ -58,8 +63,7 @@ def test_trpo_learns_at_any_scale_of_cost(optimum, cost_scale):
 
 
 def test_trpos_trust_region_is_about_the_policy_that_collected_the_batch():
-    env = {"name": "linear", "schema": "linear_system:LinearSettings"}
-    experiment = Experiment(RunSettings.from_dict({"env": env, "algo": {"name": "algo", **TRPO}}))
+    experiment = experiment_for(TRPO)
     algorithm, key = experiment.algorithm, jax.random.key(0)
     state, sampler = algorithm.init(1, key), algorithm.sampler(experiment.task, NOMINAL)
     cursor = sampler.start(key)
@@ -72,9 +76,13 @@ def test_trpos_trust_region_is_about_the_policy_that_collected_the_batch():
         assert 0 < moved <= algorithm.settings.policy_kl * 1.001
 
 
-def test_a_critic_whose_statistics_overflow_has_diverged():
-    _, rows = learn(TRPO, iterations=1, cost_scale=1e20)
-    assert rows[0]["diverged"] and rows[0]["nonfinite_gradients"] > 0
+def test_trpo_has_diverged_once_its_critic_is_not_finite():
+    experiment = experiment_for(TRPO)
+    progress = experiment.advance(experiment.start())
+    assert not experiment.has_diverged(progress)
+    state = progress.arrays.state._replace(critic=optax.tree.scale(np.nan, progress.arrays.state.critic))
+    progress = experiment.advance(progress._replace(arrays=progress.arrays._replace(state=state)))
+    assert experiment.has_diverged(progress) and progress.notes.row["nonfinite_gradients"] == 3
 
 
 def test_free_twin_actuators_give_finite_gains_and_log_their_regularisation(optimum):

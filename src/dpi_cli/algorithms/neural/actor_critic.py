@@ -101,9 +101,9 @@ class Improvement(NamedTuple):
         goes_on = jax.random.uniform(keys[0], state.survival.shape) < settings.persistence * state.survival
         starts = jnp.where(goes_on[..., None], state.ends, stored)
         # Rolling passes the rollouts on to other members of the ensemble.
-        rolled = (jnp.roll(rows, settings.trajectories // settings.model.members, 1) for rows in (starts, goes_on))
+        shift = settings.trajectories // settings.model.members
         gradients, critics, ends, survival, report = jax.vmap(self._roll_out, (None, 0, 0, 0, 0, 0))(
-            state, variants, state.critics, *rolled, keys[1:]
+            state, variants, state.critics, jnp.roll(starts, shift, 1), jnp.roll(goes_on, shift, 1), keys[1:]
         )
         gradient = jax.tree.map(lambda parts: parts.mean(0) / critics.normalizer.scale.mean(), gradients)
         policy = state.policy.descend(gradient, learns * self._decay * settings.learning_rate)

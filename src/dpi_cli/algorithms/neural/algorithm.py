@@ -125,7 +125,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         )
 
         steps, terminations = models.dynamics.replay.added, models.termination.count
-        schedules = jax.vmap(lambda *counts: Schedule.after(*counts, settings, self.spec.horizon))(steps, terminations)
+        schedules = Schedule.after(steps, terminations, settings, self.spec.horizon)
         critics = jax.vmap(_with_prior)(state.actor_critic.critics, models, schedules)
         actor_critic = state.actor_critic._replace(critics=critics)
         improvement = Improvement(settings, self.spec, self.explorer(state), steps.mean())

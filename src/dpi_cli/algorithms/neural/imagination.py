@@ -63,7 +63,7 @@ def imagine(
         structure.sensor_noise / controller.normalizer.scale * jax.random.normal(sensor_key, (length, *starts.shape))
     )
 
-    def step(states: Array, noise: tuple[Array, Array, Array | None]) -> tuple[Array, tuple]:
+    def step(states: Array, noise: tuple) -> tuple[Array, tuple]:
         draw, error, sensor = noise
 
         def closed_loop(states: Array, offsets: Array) -> tuple[tuple, tuple]:

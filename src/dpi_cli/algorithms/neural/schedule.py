@@ -22,9 +22,9 @@ EARLY_SHARE = {0: 1.0, 13.5: 0.1}
 
 
 class Schedule(NamedTuple):
-    discount: Float[Array, ""]
-    noise_gain: Float[Array, ""]
-    early_share: Float[Array, ""]
+    discount: Float[Array, " *variant"]
+    noise_gain: Float[Array, " *variant"]
+    early_share: Float[Array, " *variant"]
 
     @classmethod
     def after(cls, steps: Array, terminations: Array, settings: NeuralSettings, horizon: int) -> Self:
@@ -41,5 +41,5 @@ def target_entropy(steps: ArrayLike, settings: NeuralSettings, horizon: int) -> 
     return settings.entropy + jnp.minimum(annealed, 1) * (settings.final_entropy - settings.entropy)
 
 
-def _along(points: dict, position: Float[Array, ""]) -> Float[Array, ""]:
+def _along(points: dict, position: Float[Array, " *batch"]) -> Float[Array, " *batch"]:
     return jnp.interp(position, *jnp.array(list(points.items()), float).T)

@@ -36,7 +36,7 @@ class NoveltyBonus(NamedTuple):
     gain: Float[Array, ""]
 
     @classmethod
-    def fit(cls, visited: Float[Array, "sample state"], entries: Bool[AnyArray, " state"], weight: ArrayLike) -> Self:
+    def fit(cls, visited: Float[Array, "sample state"], entries: Bool[AnyArray, " state"], weight: Array) -> Self:
         """Over `visited` the bonus has mean 0 and deviation `weight`. It reads the states where `entries` holds."""
         # A fixed key keeps the features the same from one iteration to the next.
         frequencies = jax.random.normal(jax.random.key(1), (len(entries), FREQUENCIES))

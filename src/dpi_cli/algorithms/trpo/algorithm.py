@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.algorithms.trpo.settings import TrpoSettings
@@ -113,7 +112,7 @@ class TrpoGae(Algorithm[TrpoState]):
             "predicted_improvement": report.improvement,
             "critic_error": masked_mean(disadvantages**2, valid) / (spread + TINY),
             "nonfinite_gradients": report.nonfinite_gradients + critic_report.nonfinite_gradients,
-            "diverged": 1 - jnp.isfinite(ravel_pytree(critic)[0]).all(),
+            "diverged": 1 - jnp.isfinite(critic(jnp.zeros_like(features[0]))),
         }
         if isinstance(policy, GaussianPolicy):
             metrics["noise"] = policy.deviation.mean()
