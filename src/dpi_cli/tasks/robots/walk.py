@@ -64,7 +64,7 @@ def write_walk(settings: WalkSettings) -> dict[str, Any]:
 
     velocity, smooth = f"{name}.local_velocity", {"shape": "smooth_abs", "scale": 0.1}
     cost: dict[str, Any] = {
-        f"{velocity}.x": {"target": "command.forward", "weight": rounded(4.8 / speed), **smooth},
+        f"{velocity}.x": {"target": "command.forward", "weight": rounded(6.5 / speed), **smooth},
         f"{velocity}.y": {"target": "command.sideways", "weight": rounded(8 / speed), **smooth},
         f"{name}.angular_velocity.z": {"target": "command.turn", "weight": 3.0, **smooth, "scale": 0.2},
         f"{velocity}.z": {"weight": 0.5},
