@@ -22,7 +22,7 @@ test: $(READY)
 test-lowest: | $(UV)
 	$(UV) venv --quiet --clear --python $(TOOLS)/bin/python $(LOWEST)
 	$(UV) pip install --quiet --python $(LOWEST)/bin/python --no-compile-bytecode --resolution lowest-direct \
-		--requirements pyproject.toml $(addprefix --extra ,onnx slurm tensorboard video wandb) .
+		--requirements pyproject.toml $(addprefix --extra ,onnx slurm tensorboard video) .
 	$(LOWEST)/bin/python scripts/smoke.py
 
 # The import fails loudly where the tests would only be skipped.
