@@ -24,7 +24,7 @@ COMMANDS = (
     "train env=cartpole algo=dagger algo.expert=trpo.onnx iterations=2 out=dagger",
     "render trpo --out trpo.mp4",
     f"tune {QUICK} algo.policy_kl=interval(0.01,0.04) seed=0 trials=2 fresh_seeds=1 out=search",
-    "render hopper --width 64 --out hopper.gif",
+    "render hopper --width 160 --out hopper.gif",
     "train env=Pendulum-v1 env.wrappers=[TimeAwareObservation] algo=trpo_gae algo.hidden=[8] iterations=1 out=gym",
     "report sweep ppo --out report.html",
     "plot sweep --out sweep.png",
