@@ -1,2 +1,2 @@
-# Dual Policy Iteration along short trajectories imagined by a neural model. Any continuous task.
+# Value gradients through a learned neural model, as in SVG, SHAC and Dreamer. Any continuous task.
 schema: dpi_cli.algorithms.neural.settings:NeuralSettings

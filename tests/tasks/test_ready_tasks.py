@@ -99,6 +99,8 @@ def test_the_written_task_is_a_file_to_start_from(dpi, model, tmp_path):
 def test_an_arm_finds_its_tip_its_gripper_and_its_object(model):
     reach, lift = (settings_for(f"env={name}", model("arm")).env for name in ("reach", "lift"))
     assert reach.build().spec.action_names == ("waist", "shoulder", "elbow", "wrist")
+    at_wrist = settings_for("env=reach", model("arm"), "env.tip=body.hand").env
+    assert at_wrist.action.actuators == ("waist", "shoulder", "elbow")
     assert lift.action.scale == {"waist": 0.04, "shoulder": 0.04, "elbow": 0.04, "wrist": 0.04, "gripper": 0.01}
     home = [0.35 * (np.cos(1.3) + np.cos(0.5)), 0, 0.15 + 0.35 * (np.sin(1.3) - np.sin(0.5)) - 0.095]
     np.testing.assert_allclose(reach.commands["goal"]["box"], np.add(home, [[-0.15], [0.15]]), atol=1e-3)

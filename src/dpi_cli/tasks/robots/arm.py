@@ -26,8 +26,13 @@ OBJECT_RANGE = 0.08
 def write_reach(settings: ReachSettings) -> dict[str, Any]:
     robot = Robot(settings)
     tip, body = _tip(robot, settings.tip)
-    joints, driven = _arm(robot, tip, body)
-    home, action = robot.measure(f"{tip}.position"), robot.action(driven, _steps(robot, driven))
+    home, data = robot.measure(f"{tip}.position"), robot.data
+    joints = geometry.chain_joints(robot.model, [body])
+    # A last hinge whose axis passes through the tip cannot move it, so it holds still.
+    levers = np.linalg.norm(np.cross(data.xaxis[joints], home - data.xanchor[joints]), axis=1)
+    joints = joints[: len(np.trim_zeros((levers > 1e-6) | robot.is_slide(joints), "b"))]
+    driven = _arm_controls(robot, tip, body, joints)
+    action = robot.action(driven, _steps(robot, driven))
     return robot.basics(PERIOD) | {
         "action": action,
         "hide": robot.hidden_joints(joints),
@@ -50,7 +55,8 @@ def write_reach(settings: ReachSettings) -> dict[str, Any]:
 def write_lift(settings: LiftSettings) -> dict[str, Any]:
     robot = Robot(settings)
     model, (tip, hand) = robot.model, _tip(robot, settings.tip)
-    arm_joints, arm = _arm(robot, tip, hand)
+    arm_joints = geometry.chain_joints(model, [hand])
+    arm = _arm_controls(robot, tip, hand, arm_joints)
     item = _object(robot, settings.object)
     name, start = robot.body_name(item), robot.data.xpos[item]
     fingers = [body for body in range(model.nbody) if model.body_weldid[hand] in geometry.ancestors(model, body)]
@@ -130,14 +136,13 @@ def _tip(robot: Robot, name: str | None) -> tuple[str, int]:
     return robot.body_name(body), body
 
 
-def _arm(robot: Robot, tip: str, body: int) -> tuple[Int[np.ndarray, " joint"], Int[np.ndarray, " control"]]:
+def _arm_controls(robot: Robot, tip: str, body: int, joints: Int[np.ndarray, " joint"]) -> Int[np.ndarray, " control"]:
     model = robot.model
     if model.body_rootid[body] in geometry.free_bodies(model):
         raise UserError(f"{tip} is on a free body, and env={robot.settings.name} is for fixed arms. Check env.tip.")
-    joints = geometry.chain_joints(model, [body])
     if not len(driven := geometry.controls_moving(model, robot.data, joints)):
         raise UserError(f"No actuator moves {tip}. Give an env.tip at the end of the arm.")
-    return joints, driven
+    return driven
 
 
 def _object(robot: Robot, name: str | None) -> int:
