@@ -147,7 +147,7 @@ class ConfigFiles:
         """A user's short forms: dotted keys, relative file names, `env: NAME`, `start: X` and `cost: FILE`."""
         values: dict[str, Any] = {}
         for key, value in document.values.items():
-            values = merged(values, nested(key, self._located(value, path)))
+            values = merged(values, nested(key, self._located(value, path, key)))
         defaults, package = list(document.defaults), document.package or name.partition("/")[0]
         if package == GLOBAL:
             chosen = {group: values.pop(group) for group in GROUPS if isinstance(values.get(group), str)}
@@ -161,13 +161,14 @@ class ConfigFiles:
         overrides = [entry for entry in defaults if _key(entry).startswith("override ")]  # Hydra wants these last
         return Document(values, [entry for entry in defaults if entry not in overrides] + overrides, document.package)
 
-    def _located(self, value: Any, path: Path) -> Any:
+    def _located(self, value: Any, path: Path, key: Any = "") -> Any:
         """A file that a YAML file names is looked for beside that one, and then at the top of its directory."""
         if isinstance(value, dict):
-            return {key: self._located(item, path) for key, item in value.items()}
-        if isinstance(value, str) and re.fullmatch(r"[^\n:]{1,200}\.\w+", value):
+            return {key: self._located(item, path, key) for key, item in value.items()}
+        is_path = key in ("path", "env.path")  # which may be a folder
+        if isinstance(value, str) and re.fullmatch(r"[^\n:]{1,200}" + ("" if is_path else r"\.\w+"), value):
             for file in (parent / Path(value).expanduser() for parent in (path.parent, *self._own, Path.cwd())):
-                if file.is_file():
+                if file.is_file() or (is_path and file.is_dir()):
                     self._used.add(file.resolve())
                     return literal(str(file))
         return value

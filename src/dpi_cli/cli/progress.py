@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from dpi_cli.cli.signals import StopRequest
-from dpi_cli.runs.directory import Row, RunDirectory
+from dpi_cli.runs.directory import Row, RunDirectory, budget_used, is_predicted
 from dpi_cli.runs.observer import Observer, Outcome
 from dpi_cli.runs.settings import RunSettings
 
@@ -26,12 +26,13 @@ def describe_scores(row: Mapping[str, Any]) -> str:
     if failed := row.get("eval_failed_episodes"):
         of = f" of {row['eval_episodes']}" if "eval_episodes" in row else ""
         return f"no score, since {failed}{of} episodes failed"
-    return ", ".join(f"{key.removeprefix('eval_').replace('_', ' ')} {_number(row[key])}" for key in shown)
+    kind = "predicted " * is_predicted(row)
+    return ", ".join(f"{kind}{key.removeprefix('eval_').replace('_', ' ')} {_number(row[key])}" for key in shown)
 
 
 def share_done(settings: RunSettings, row: Mapping[str, Any]) -> float:
-    iterations = settings.iterations
-    return max(row["steps"] / max(settings.steps, 1), row["iteration"] / iterations if iterations else 0)
+    (steps, iterations), cap = budget_used(row), settings.iterations
+    return max(steps / max(settings.steps, 1), iterations / cap if cap else 0)
 
 
 def plain_console() -> Console:
@@ -89,7 +90,7 @@ def print_outcome(outcome: Outcome) -> None:
     run, summary, fresh = outcome
     simulated = f"{summary['simulator_steps']:,} simulator steps, " if "simulator_steps" in summary else ""
     spent = f"{simulated}{summary['episodes']:,} episodes, {summary['seconds']:.1f} s of training"
-    used = f"{summary['steps']:,} steps ({spent})"
+    used = f"{summary['steps']:,} steps{' in the model' * is_predicted(summary)} ({spent})"
     if summary["status"] == "interrupted":
         print(f"Interrupted after {used}. Repeat the command to go on.")
         return
@@ -101,6 +102,7 @@ def print_outcome(outcome: Outcome) -> None:
     if summary["best_eval_cost"] is not None:
         name, sign = ("return", -1) if "eval_return" in summary else ("cost", 1)
         score = _number(sign * summary["best_eval_cost"])
+        name = f"predicted {name}" if is_predicted(summary) else name
         print(f"  best policy: {name} {score} at iteration {summary['best_iteration']}")
     elif failed := summary.get("best_failed_episodes"):
         print(f"  best policy: iteration {summary['best_iteration']}, at which the fewest episodes failed ({failed})")
@@ -109,3 +111,5 @@ def print_outcome(outcome: Outcome) -> None:
     if "no_progress" in summary:
         print(f"  {summary['no_progress']}")
     print(f"  curve: {run.curve_path}")
+    if is_predicted(summary):
+        print("  Nothing was measured on the plant. See predictions.png and closed_loop.png beside the curve.")

@@ -48,6 +48,10 @@ class Algorithm(eqx.Module, Generic[State]):
         """A fresh state with this controller, which is shaped like its own, and this much exploration noise."""
         raise UserError("This algorithm cannot begin with another policy. Drop start=, or choose another algo=.")
 
+    def carried_over(self, state: State, blank: State) -> State:
+        """The state to go on from, once the task's model has been fitted to a longer log."""
+        return state
+
     def companions(self, state: State) -> Mapping[str, Policy]:
         """Other policies to evaluate on the same episodes. Each is logged as `<name>_cost`."""
         return {}

@@ -37,3 +37,16 @@ class Structure(eqx.Module):
     @abc.abstractmethod
     def relabel(self, observation: Float[Array, " state"], key: PRNGKeyArray) -> Float[Array, " state"]:
         """A start for an imagined rollout, with the same predicted entries and perhaps another command."""
+
+
+class Dynamics(Structure):
+    """A task that brings its own model of the predicted entries, so that a learner need not fit one."""
+
+    @abc.abstractmethod
+    def sample(
+        self,
+        observation: Float[AnyArray, "*batch state"],
+        action: Float[AnyArray, "*batch action"],
+        noise: Float[AnyArray, "*batch predicted"],
+    ) -> Float[AnyArray, "*batch state"]:
+        """The next observation, as a differentiable function of standard normal draws."""

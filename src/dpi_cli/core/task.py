@@ -97,6 +97,10 @@ class Task(eqx.Module):
         """Whether a seed and the actions decide an episode, so that a run can be repeated or continued exactly."""
         return True
 
+    def logged_steps(self) -> int | None:
+        """If its episodes are only predictions of a model, the steps of the log that the model was fitted to."""
+        return None
+
     def describe(self) -> dict[str, str]:
         """Facts for `dpi check` to print, by heading. One replaces a fact of its own under the same heading."""
         return {}

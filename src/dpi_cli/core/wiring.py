@@ -10,6 +10,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
+from dpi_cli.core.sensing import Sensing
 from dpi_cli.numerics.arrays import AnyArray
 
 Inputs = Float[AnyArray, "*batch input"]
@@ -59,6 +60,8 @@ class Wiring(eqx.Module):
     """Of the plant at rest. They stand in for a first reading that is not a number."""
     pd_gains: tuple[tuple[str, float, float], ...] = eqx.field(static=True, default=())
     """(output, kp, kd) for each output that is the target of a PD law, which the plant's own code must run."""
+    sensing: Sensing | None = None
+    """Makes the inputs from a real plant's raw measurements, if they are not those themselves."""
 
     def start(self, inputs: Inputs) -> Memory:
         return inputs @ self.to_first_memory + self.first_memory

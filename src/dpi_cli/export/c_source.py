@@ -29,6 +29,9 @@ FORMS = {
     "maximum": "dpi_maximum({}, {})",
     "tanh": "tanhf({})",
     "abs": "fabsf({})",
+    "sin": "sinf({})",
+    "cos": "cosf({})",
+    "floor": "floorf({})",
     "select": "({} < {} ? {} : {})",
 }
 SPARSE_SHARE = 0.2

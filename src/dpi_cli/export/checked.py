@@ -35,9 +35,11 @@ class Export(NamedTuple):
     simulated_steps: int = 0
 
 
-def export(saved: SavedPolicy, format: str, task: Any = None) -> Export:
+def export(saved: SavedPolicy, format: str, task: Any = None, explore: bool = False) -> Export:
     """The export drives `task` for an episode, if that is simulated on the host."""
     deployment, writer = Deployment.of(saved), WRITERS[format]
+    if explore:  # each trial has another iteration's policy, and so other noise
+        deployment = deployment.exploring(saved.iteration)
     numbers = deployment.controller.normalizer, deployment.controller.network, saved.control_period
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(numbers)):
         raise UserError("This policy has diverged: its weights are not finite. Try --best.")
@@ -57,7 +59,7 @@ def _made_up_observations(saved: SavedPolicy, deployment: Deployment) -> Float[n
     scales = dict(zip(saved.observation_names, policy.normalizer.scale, strict=True))
     generator, spreads = np.random.default_rng(0), np.geomspace(0.1, WIDEST_SPREAD, OBSERVATIONS)[:, None]
     offsets = generator.normal(size=(OBSERVATIONS, len(deployment.input_names))) * spreads
-    observations = deployment.usual_inputs + offsets * [scales[name] for name in deployment.input_names]
+    observations = deployment.usual_inputs + offsets * [scales.get(name, 1) for name in deployment.input_names]
     observations[::FAULT_EVERY, -1] = np.nan
     return observations + (0 if deployment.origin is None else deployment.origin)
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 
 from dpi_cli.policies.deployment import Deployment
 
-ELEMENTWISE = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "tanh", "abs", "select")
+FUNCTIONS = ("tanh", "abs", "sin", "cos", "floor")
+ELEMENTWISE = ("add", "subtract", "multiply", "divide", "minimum", "maximum", *FUNCTIONS, "select")
 """`select(a, b, x, y)` is x where a < b, and otherwise y. An operand of width 1 is broadcast."""
 NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "minimum": np.inf, "maximum": -np.inf}
 
@@ -58,8 +60,9 @@ class Symbol:
             return self._take(matrix.argmax(0))
         return Symbol("matmul", (self, matrix), matrix.shape[1])
 
-    def __getitem__(self, index: tuple[Any, slice]) -> "Symbol":
-        return self._take(np.arange(self.width)[index[-1]])
+    def __getitem__(self, index: tuple[Any, slice]) -> Any:
+        indices = np.arange(self.width)[index[-1]]
+        return self._take(indices) if len(indices) else np.zeros(0, np.float32)
 
     def astype(self, dtype: Any) -> "Symbol":
         return self
@@ -86,12 +89,7 @@ def maximum(first: Any, second: Any) -> Symbol:
     return _elementwise("maximum", first, second)
 
 
-def tanh(values: Symbol) -> Symbol:
-    return _elementwise("tanh", values)
-
-
-def abs(values: Symbol) -> Symbol:
-    return _elementwise("abs", values)
+tanh, abs, sin, cos, floor = (functools.partial(_elementwise, name) for name in FUNCTIONS)
 
 
 def isfinite(constant: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 `Deployment.step` runs on NumPy arrays for the Python API, and on symbolic ones to write each export.
 """
 
+import itertools
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,10 +11,12 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from dpi_cli.core.sensing import Sensing
 from dpi_cli.core.wiring import Wiring
 from dpi_cli.errors import UserError
 from dpi_cli.numerics.arrays import AnyArray
 from dpi_cli.policies.controller import Controller
+from dpi_cli.policies.exploration import Multisine
 from dpi_cli.policies.storage import SavedPolicy
 
 QUATERNION_PARTS = ("w", "x", "y", "z")
@@ -32,6 +35,7 @@ class Deployment(NamedTuple):
     """Subtracted from the inputs in float64, before `step`."""
     usual_inputs: Float[np.ndarray, " input"]
     rest_action: Float[np.ndarray, " action"]
+    noise: Multisine | None = None
 
     @classmethod
     def of(cls, saved: SavedPolicy) -> Self:
@@ -40,10 +44,12 @@ class Deployment(NamedTuple):
         sensed, transform = len(saved.policy.network.weights[0]), saved.policy.action_transform
         normalizer = jax.tree.map(lambda values: values[:sensed], saved.policy.normalizer)
         wiring = saved.wiring and saved.wiring.deployed(sensed)
-        inputs = wiring.input_names if wiring else saved.observation_names[:sensed]
+        sensing = wiring.sensing if wiring else None
+        inputs = (sensing or wiring).input_names if wiring else saved.observation_names[:sensed]
         outputs = wiring.output_names if wiring else saved.action_names or tuple(map(str, range(len(transform.low))))
         means = dict(zip(saved.observation_names, np.asarray(saved.policy.normalizer.mean).tolist(), strict=True))
         centre = transform.low if transform.squash == "argmax" else transform.centre
+        centre = centre if saved.action_centre is None else saved.action_centre
         return cls(
             Controller(normalizer, saved.policy.network, transform),
             wiring,
@@ -52,14 +58,29 @@ class Deployment(NamedTuple):
             saved.control_period,
             None if saved.observation_origin is None else np.array(saved.observation_origin),
             np.array([means.get(name, 0) for name in inputs], np.float32),
-            np.asarray(centre if saved.action_centre is None else saved.action_centre, np.float32),
+            np.asarray(sensing.rest_action if sensing else centre, np.float32),
         )
+
+    def exploring(self, seed: int) -> Self:
+        """With noise on its actions, from which the next model can tell the plant from the controller."""
+        if self.is_discrete:
+            raise UserError("This policy's actions are discrete, so no noise can be added to them. Drop --explore.")
+        return self._replace(noise=Multisine.random(self.controller.action_transform, seed))
+
+    @property
+    def _sensing(self) -> Sensing | None:
+        return self.wiring.sensing if self.wiring else None
+
+    @property
+    def _state_parts(self) -> list[int]:
+        """The sizes of the memory, of whether there has been a step, and of the sensing's and the noise's states."""
+        memories = len(self.wiring.first_memory) if self.wiring else 0
+        return [memories, bool(memories), *(part.state_size if part else 0 for part in (self._sensing, self.noise))]
 
     @property
     def state_size(self) -> int:
-        """The memory, and whether there has been a step. All zeros is a reset. 0 for a controller without memory."""
-        memories = len(self.wiring.first_memory) if self.wiring else 0
-        return memories + bool(memories)
+        """All zeros is a reset. 0 for a controller without memory."""
+        return sum(self._state_parts)
 
     @property
     def is_discrete(self) -> bool:
@@ -81,22 +102,32 @@ class Deployment(NamedTuple):
     ) -> tuple[Float[AnyArray, "*batch output"], Float[AnyArray, "*batch state"]]:
         """If any input is not a finite number, the action is the one at rest and no reading is remembered."""
         arrays: Any = inputs.__array_namespace__()
-        size, wiring = len(self.input_names), self.wiring
-        faults = arrays.where(arrays.abs(inputs) < LARGEST_READING, _ZERO, _ONE) @ np.ones((size, 1), np.float32)
-        inputs = arrays.where(faults < 0.5, inputs, wiring.rest_inputs if wiring else self.usual_inputs)
-        inputs = self._with_usual_signs(inputs)
-        if wiring is None:
-            return self._guarded(self.controller(inputs), faults), state
-        memories = len(wiring.first_memory)
-        started = state[..., memories:] if memories else faults
-        memory = arrays.where(started < 0.5, wiring.start(inputs), state[..., :memories]) if memories else state
-        action = self._guarded(self.controller(wiring.observe(inputs, memory)), faults)
-        advanced, outputs = wiring.advance(inputs, memory, action)
-        if not memories:
-            return outputs, state
-        records_input = np.asarray(wiring.to_memory)[:size].any(0).astype(np.float32)
-        advanced = arrays.where(faults * records_input < 0.5, advanced, memory)
-        return outputs, arrays.concat([advanced, arrays.where(faults < 0.5, _ONE, started)], axis=-1)
+        wiring, sensing, ends = self.wiring, self._sensing, list(itertools.accumulate(self._state_parts, initial=0))
+        memory, started, sensed, phases = (state[..., first:last] for first, last in itertools.pairwise(ends))
+        ones = np.ones((len(self.input_names), 1), np.float32)
+        faults = arrays.where(arrays.abs(inputs) < LARGEST_READING, _ZERO, _ONE) @ ones
+        inputs = arrays.where(faults < 0.5, inputs, (sensing or wiring).rest_inputs if wiring else self.usual_inputs)
+        readings = inputs = self._with_usual_signs(inputs)
+        if sensing:
+            sensed = arrays.where(started < 0.5, sensing.start(inputs), sensed)
+            readings = sensing.read(inputs, sensed)
+        if wiring and ends[1]:
+            memory = arrays.where(started < 0.5, wiring.start(readings), memory)
+
+        action, parts = self.controller(wiring.observe(readings, memory) if wiring else readings), []
+        if self.noise:
+            action, phases = self.noise(action, phases)
+        outputs = action = self._guarded(action, faults)
+        if wiring:
+            advanced, outputs = wiring.advance(readings, memory, action)
+            if ends[1]:
+                records_input = np.asarray(wiring.to_memory)[: len(wiring.input_names)].any(0).astype(np.float32)
+                parts += [arrays.where(faults * records_input < 0.5, advanced, memory)]
+                parts += [arrays.where(faults < 0.5, _ONE, started)]
+        if sensing:
+            parts += [arrays.where(faults < 0.5, sensing.advance(inputs, outputs, sensed), sensed)]
+        parts += [phases] if self.noise else []
+        return outputs, arrays.concat(parts, axis=-1) if parts else state
 
     def _guarded(self, action: Any, faults: Any) -> Any:
         """Finite inputs can still overflow the network."""

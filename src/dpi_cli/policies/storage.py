@@ -3,19 +3,21 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors
 
 from dpi_cli.core.finite import TablePolicy
 from dpi_cli.core.policy import Policy
+from dpi_cli.core.sensing import Integrator, Sensing
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.core.wiring import ControlLaw, Wiring
 from dpi_cli.errors import UserError
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.networks.tensors import encode_tensors, named_arrays, read_tensors
+from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.policies.controller import ActionTransform, Controller
 
 
@@ -29,6 +31,12 @@ class SavedPolicy(NamedTuple):
     action_centre: tuple[float, ...] | None = None
     observation_origin: tuple[float, ...] | None = None
     wiring: Wiring | None = None
+
+    @classmethod
+    def of(cls, policy: Policy, spec: TaskSpec, iteration: int = 0) -> Self:
+        centre = None if spec.action_centre is None else tuple(np.asarray(spec.action_centre).tolist())
+        facts = spec.action_names, centre, spec.observation_origin, spec.structure.wiring if spec.structure else None
+        return cls(host_copy(policy), spec.observation_names, spec.control_period, iteration, *facts)
 
 
 class Format(NamedTuple):
@@ -61,11 +69,20 @@ def _rebuild_controller(arrays: Mapping[str, Any], header: Mapping[str, Any]) ->
 
 
 def _rebuild_wiring(arrays: Mapping[str, Any], names: Mapping[str, Any]) -> Wiring:
-    law = ControlLaw(*(arrays[f"wiring.law.{field.name}"] for field in dataclasses.fields(ControlLaw)))
-    given: dict[str, Any] = {"law": law} | {key: tuple(map(str, names[key])) for key in ("input_names", "output_names")}
+    def rebuilt(kind: Any, prefix: str, **given: Any) -> Any:
+        fields = (field.name for field in dataclasses.fields(kind))
+        return kind(*(given[name] if name in given else arrays[f"{prefix}.{name}"] for name in fields))
+
+    sensing = None
+    if "raw_names" in names:
+        prefix = "wiring.sensing.integrator"
+        integrator = rebuilt(Integrator, prefix) if f"{prefix}.rates" in arrays else None
+        sensing = rebuilt(
+            Sensing, "wiring.sensing", input_names=tuple(map(str, names["raw_names"])), integrator=integrator
+        )
+    given: dict[str, Any] = {key: tuple(map(str, names[key])) for key in ("input_names", "output_names")}
     given["pd_gains"] = tuple((str(name), float(kp), float(kd)) for name, kp, kd in names.get("pd_gains", ()))
-    fields = (field.name for field in dataclasses.fields(Wiring))
-    return Wiring(*(given[name] if name in given else arrays[f"wiring.{name}"] for name in fields))
+    return rebuilt(Wiring, "wiring", law=rebuilt(ControlLaw, "wiring.law"), sensing=sensing, **given)
 
 
 FORMATS = {
@@ -92,7 +109,7 @@ def encode_policy(policy: Policy, spec: TaskSpec, iteration: int) -> bytes:
             "input_names": wiring.input_names,
             "output_names": wiring.output_names,
             "pd_gains": wiring.pd_gains,
-        }
+        } | ({"raw_names": wiring.sensing.input_names} if wiring.sensing else {})
     return encode_tensors(arrays, header | FORMATS[kind].describe(policy))
 
 

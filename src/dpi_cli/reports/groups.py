@@ -79,7 +79,13 @@ def task_name(settings: Settings) -> str:
     own = settings.get("env.id") or settings.get("env.task")
     if isinstance(own, str):
         return own.rpartition(":")[2]
-    return f"{settings.get('env.name', '')} {settings.get('env.path') or ''}".strip()
+    name = f"{settings.get('env.name', '')} {settings.get('env.path') or ''}".strip()
+    return f"{name} (predicted, not measured)" if has_predicted_scores(settings) else name
+
+
+def has_predicted_scores(settings: Settings) -> bool:
+    """A run on a log is scored in its own model of the plant."""
+    return any(name.startswith("env.inputs.path/") for name in settings) and "env.observations" in settings
 
 
 def _is_env(name: str) -> bool:

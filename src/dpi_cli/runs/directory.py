@@ -67,6 +67,16 @@ def strict_row(values: Mapping[str, Any]) -> Row:
     return {key: None if isinstance(item, float) and not math.isfinite(item) else item for key, item in plain.items()}
 
 
+def budget_used(row: Mapping[str, Any]) -> tuple[int, int]:
+    """The steps and the iterations. A run on a log has its budget anew each time that the log grows."""
+    return row.get("steps", 0) - row.get("earlier_steps", 0), row.get("iteration", 0) - row.get("earlier_iterations", 0)
+
+
+def is_predicted(row: Mapping[str, Any]) -> bool:
+    """Whether the scores of a row or a summary come from a model that was fitted to a log, and not from the plant."""
+    return bool(row.get("predicted"))
+
+
 def encode_row(row: Row) -> bytes:
     return f"{json.dumps(row, allow_nan=False)}\n".encode()
 

@@ -93,6 +93,8 @@ class RunEvaluator:
     def __call__(self, policy: Policy) -> Evaluation:
         results = {prefix: evaluator(policy) for prefix, evaluator in self._by_prefix.items()}
         metrics = {f"{prefix}_{name}": value for prefix in results for name, value in results[prefix].metrics.items()}
+        if self.training.task.logged_steps() is not None:
+            metrics["predicted"] = True
         return Evaluation(metrics, sum(result.steps for result in results.values()))
 
     def directions(self) -> dict[str, str]:

@@ -16,10 +16,11 @@ from dpi_cli.core.keys import Purpose, derive_key
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.task import Cursor, Task
 from dpi_cli.errors import UserError
+from dpi_cli.networks.tensors import fill_tree
 from dpi_cli.numerics.arrays import host_copy
 from dpi_cli.policies.storage import SavedPolicy
 from dpi_cli.runs.compile_time import compile_seconds
-from dpi_cli.runs.directory import Row, strict_row
+from dpi_cli.runs.directory import Row, budget_used, strict_row
 from dpi_cli.runs.evaluation import Evaluation, RunEvaluator
 from dpi_cli.runs.hand_over import standing
 from dpi_cli.runs.settings import RunSettings
@@ -80,13 +81,13 @@ def build_task(settings: RunSettings, saved: SavedPolicy | None) -> Task:
 class Experiment:
     """Building one raises `UserError` if the settings do not fit together. Leaving a `with` block closes it.
 
-    `earlier` is a policy of the run, if that is being continued.
+    `earlier` is a policy of the run, if that is being continued. `task` replaces that of the settings.
     """
 
-    def __init__(self, settings: RunSettings, earlier: SavedPolicy | None = None) -> None:
+    def __init__(self, settings: RunSettings, earlier: SavedPolicy | None = None, task: Task | None = None) -> None:
         self.settings = settings
         with contextlib.ExitStack() as opened:
-            self.task: Task = opened.enter_context(build_task(settings, earlier))
+            self.task: Task = opened.enter_context(task or build_task(settings, earlier))
             self.algorithm: Algorithm = settings.algo.build(self.task.spec)
             self._variants = draw_variants(self.task, settings.variants, settings.seed)
             self._sampler = self.algorithm.sampler(self.task, self._variants.train)
@@ -121,11 +122,15 @@ class Experiment:
         arrays = Arrays(state, cursor, host_copy(self.algorithm.controller(state)))
         return Progress(arrays, Notes(self._with_simulator_steps(dict.fromkeys(COUNTERS, 0))))
 
+    def restored(self, blank: Arrays, arrays: Mapping[str, np.ndarray], row: Row) -> Arrays:
+        """From a checkpoint's arrays. Raises `KeyError` or `ValueError` if they do not fit."""
+        return fill_tree(blank, arrays)
+
     def warmed(self, progress: Progress) -> Progress:
         """A fresh run with the policy of `start`, if it has one. Row 0 counts the steps that this took."""
         if self._warm_start is None:
             return progress
-        (state, cursor, _), elapsed = progress.arrays, _stopwatch()
+        (state, cursor, _), elapsed = progress.arrays, stopwatch()
         state, episodes, steps = self._warm_start(state, derive_key(self.settings.seed, 0, Purpose.WARM_START))
         row = progress.notes.row | {"episodes": episodes, "steps": steps} | elapsed()
         arrays = Arrays(state, cursor, host_copy(self.algorithm.controller(state)))
@@ -141,14 +146,14 @@ class Experiment:
 
     def has_budget(self, row: Row) -> bool:
         """Only whole iterations run, so that a larger budget extends a run exactly."""
-        iteration, cap = row["iteration"] + 1, self.settings.iterations
-        within_cap = cap is None or iteration <= cap
-        return within_cap and row["steps"] + self._sampler.most_steps(iteration) <= self.settings.steps
+        (steps, iterations), cap = budget_used(row), self.settings.iterations
+        within_cap = cap is None or iterations < cap
+        return within_cap and steps + self._sampler.most_steps(row["iteration"] + 1) <= self.settings.steps
 
     def advance(self, progress: Progress) -> Progress:
         """One iteration, evaluated if an evaluation is due."""
         (state, cursor, best_policy), notes = progress
-        elapsed, seed, iteration = _stopwatch(), self.settings.seed, notes.row["iteration"] + 1
+        elapsed, seed, iteration = stopwatch(), self.settings.seed, notes.row["iteration"] + 1
         explorer = self.algorithm.explorer(state)
         cursor, sample = self._sampler.sample(explorer, cursor, iteration, derive_key(seed, iteration, Purpose.COLLECT))
         broken = notes.broken_iterations + 1 if 2 * sample.failed_episodes > sample.episodes else 0
@@ -195,6 +200,16 @@ class Experiment:
     def policy(self, progress: Progress) -> Policy:
         return self.algorithm.controller(progress.arrays.state)
 
+    def evaluation_failures(self) -> list[str]:
+        return self.evaluator.training.failures
+
+    def directions(self) -> dict[str, str]:
+        return self.evaluator.directions()
+
+    def pictures(self, progress: Progress, summary: Mapping[str, Any]) -> dict[str, bytes]:
+        """Files that a finished run leaves beside its learning curve, by name."""
+        return {}
+
     def has_diverged(self, progress: Progress) -> bool:
         return bool(progress.notes.row.get("diverged")) or has_nan(self.policy(progress))
 
@@ -204,7 +219,7 @@ def has_nan(policy: Policy) -> bool:
     return any(np.isnan(leaf).any() for leaf in jax.tree.leaves(policy))
 
 
-def _stopwatch() -> Callable[[], dict[str, float]]:
+def stopwatch() -> Callable[[], dict[str, float]]:
     began, compiled = time.perf_counter(), compile_seconds()
 
     def elapsed() -> dict[str, float]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from dpi_cli.runs.directory import DamagedFileError, Row, RunDirectory
+from dpi_cli.runs.directory import DamagedFileError, Row, RunDirectory, is_predicted
 
 MARGIN = 0.05
 """A smaller loss, as a share of the best cost or of what training gained, does not matter."""
@@ -55,14 +55,14 @@ def from_log(rows: Sequence[Row], summary: Mapping[str, Any]) -> Choice:
         return Choice(False, "")
     if summary.get("best_iteration") == summary.get("iteration"):
         return LAST_IS_BEST
-    last = scored[max(scored)]
+    last, episodes = scored[max(scored)], "the predicted episodes" if is_predicted(summary) else "the logged episodes"
     best = scored.get(summary.get("best_iteration"), {"eval_cost": summary.get("best_eval_cost")})
     (last_failed, last_cost), (best_failed, best_cost) = standing(last), standing(best)
     if last_failed != best_failed:
-        return _by_failures(last_failed, best_failed, "the logged episodes")
+        return _by_failures(last_failed, best_failed, episodes)
     margin = _margin(best_cost, standing(scored[min(scored)])[1])
     is_worse = last_cost - best_cost > max(margin, 2 * (best.get("eval_cost_deviation") or 0))
-    return _by_costs(is_worse, last_cost, best_cost, "eval_return" in last, "the logged episodes")
+    return _by_costs(is_worse, last_cost, best_cost, "eval_return" in last, episodes)
 
 
 def from_fresh_episodes(
@@ -70,6 +70,7 @@ def from_fresh_episodes(
 ) -> Choice:
     """The costs are of the same episodes, and infinite where one failed. A single one is an exact expectation."""
     episodes = f"{len(last)} fresh episodes" if len(last) > 1 else "an exact evaluation"
+    episodes += " that the model predicts" * is_predicted(first_row)
     last_failed, best_failed = (int(np.isinf(costs).sum()) for costs in (last, best))
     paired = np.isfinite(last) & np.isfinite(best)
     if last_failed != best_failed or not paired.any():

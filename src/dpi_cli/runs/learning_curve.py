@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from dpi_cli.files import write_atomically
-from dpi_cli.runs.directory import Row
+from dpi_cli.runs.directory import Row, is_predicted
 
 
 def draw_learning_curve(rows: Sequence[Row], title: str, path: Path) -> None:
@@ -25,8 +25,16 @@ def draw_learning_curve(rows: Sequence[Row], title: str, path: Path) -> None:
     if len(axes.lines) > 1:
         axes.legend()
     axes.set(xlabel="training steps", ylabel=f"episode {quantity} of the noise-free policy")
+    if is_predicted(rows[0]):
+        axes.set(xlabel="steps in the model", ylabel=f"predicted episode {quantity}, not measured")
+    elif "fitted_trials" in rows[0]:
+        axes.set(xlabel="steps on the hardware", ylabel=f"{quantity} of each trial, with its noise")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
+    write_atomically(path, as_png(figure))
+
+
+def as_png(figure: Figure) -> bytes:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=110)
-    write_atomically(path, picture.getvalue())
+    return picture.getvalue()

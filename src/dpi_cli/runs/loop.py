@@ -11,8 +11,9 @@ from dpi_cli.errors import UserError
 from dpi_cli.policies.storage import SavedPolicy, load_policy
 from dpi_cli.runs import hand_over, trust
 from dpi_cli.runs.diagnosis import no_progress
-from dpi_cli.runs.directory import Row, RunDirectory, Status, stamped
+from dpi_cli.runs.directory import Row, RunDirectory, Status, budget_used, stamped
 from dpi_cli.runs.experiment import Experiment, Progress, exit_as_error
+from dpi_cli.runs.from_logs import LogsExperiment
 from dpi_cli.runs.mirrors import mirrored, require_extras
 from dpi_cli.runs.observer import Observer, Outcome
 from dpi_cli.runs.provenance import other_code
@@ -20,6 +21,8 @@ from dpi_cli.runs.repair import damaged_files, repair
 from dpi_cli.runs.settings import RunSettings
 from dpi_cli.runs.store import DirectoryStore, Store
 from dpi_cli.runtime import heal_compile_cache
+from dpi_cli.tasks.gymnasium.settings import GymSettings
+from dpi_cli.tasks.logs.settings import LogsSettings
 
 
 class Result(NamedTuple):
@@ -37,7 +40,7 @@ def train(settings: RunSettings, observer: Observer | None = None) -> Outcome:
     restored: list[str] = []
     if run.config_path.exists():
         repair(run, restored.append)
-    with exit_as_error(), Experiment(settings, _any_policy(run)) as experiment:
+    with exit_as_error(), open_experiment(settings, run, observer) as experiment:
         observer.on_start(run)
         with run.locked():
             summary = check_run(settings)
@@ -57,7 +60,7 @@ def train(settings: RunSettings, observer: Observer | None = None) -> Outcome:
 def train_in_memory(settings: RunSettings, observer: Observer | None = None) -> Result:
     """The same run, with nothing written. It makes no comparison on fresh episodes, since nothing is handed over."""
     heal_compile_cache()
-    with exit_as_error(), Experiment(settings) as experiment:
+    with exit_as_error(), experiment_type(settings)(settings) as experiment:
         return _Loop(experiment, Store(), observer or Observer(), hands_over=False).run()
 
 
@@ -68,10 +71,8 @@ def check_run(settings: RunSettings) -> dict[str, Any]:
     _refuse_damaged_teachers(settings)
     run.check_holds(settings)
     summary = run.summary_if_whole()
-    for name, limit, used in (
-        ("steps", settings.steps, summary.get("steps", 0)),
-        ("iterations", settings.iterations, summary.get("iteration", 0)),
-    ):
+    limits = settings.steps, settings.iterations
+    for name, limit, used in zip(("steps", "iterations"), limits, budget_used(summary), strict=True):
         if limit is not None and used > limit:
             raise UserError(
                 f"{run.path} has already used {used} {name}, more than {name}={limit}. Choose another out=."
@@ -85,6 +86,18 @@ def _refuse_damaged_teachers(settings: RunSettings) -> None:
     for path in (Path(text) for text in named if isinstance(text, str) and text.endswith(".safetensors")):
         if (source := RunDirectory(path.parent)).config_path.is_file() and path in damaged_files(source):
             raise UserError(f"{path} is damaged. Run 'dpi eval {source.path}', which restores it, and try again.")
+
+
+def experiment_type(settings: RunSettings) -> type[Experiment]:
+    return LogsExperiment if isinstance(settings.env, LogsSettings) else Experiment
+
+
+def open_experiment(settings: RunSettings, run: RunDirectory, observer: Observer) -> Experiment:
+    if isinstance(settings.env, GymSettings) and settings.env.hardware:
+        from dpi_cli.runs.live import LiveExperiment  # Gymnasium is slow to import
+
+        return LiveExperiment(settings, run, observer)
+    return experiment_type(settings)(settings, _any_policy(run))
 
 
 def _any_policy(run: RunDirectory) -> SavedPolicy | None:
@@ -187,7 +200,7 @@ class _Loop:
 
     def _show(self, row: Row) -> None:
         self._observer.on_row(row)
-        for cause in sorted(set(self._experiment.evaluator.training.failures) - self._failures):
+        for cause in sorted(set(self._experiment.evaluation_failures()) - self._failures):
             self._failures.add(cause)
             self._observer.on_notice(f"Evaluation episodes failed. {cause}")
 
@@ -203,5 +216,5 @@ class _Loop:
         summary["best_eval_cost"] = None if notes.best_failed_episodes else notes.best_cost
         if notes.best_failed_episodes:
             summary["best_failed_episodes"] = notes.best_failed_episodes
-        summary["directions"] = self._experiment.evaluator.directions()
+        summary["directions"] = self._experiment.directions()
         return summary | {"hand_over": hand_over.from_log(self._rows, summary).stored()}

@@ -2,12 +2,13 @@
 
 import contextlib
 import importlib.util
+import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 
 from dpi_cli.errors import UserError
 from dpi_cli.files import make_own_directory, write_atomically
-from dpi_cli.runs.directory import Row, RunDirectory
+from dpi_cli.runs.directory import Row, RunDirectory, is_predicted
 from dpi_cli.runs.observer import Observer
 from dpi_cli.runs.settings import RunSettings
 
@@ -124,6 +125,8 @@ class _Mirror(Observer):
         numbers: dict[str, float] = {
             name: value for name, value in row.items() if isinstance(value, int | float) and copied.get(name) != value
         }
+        if is_predicted(row):  # so that no chart sets a predicted score beside a measured one
+            numbers = {re.sub("^eval_", "predicted_", name): value for name, value in numbers.items()}
         for sink in self._sinks:
             sink(row, numbers)
         self._last = row

@@ -12,6 +12,7 @@ import msgspec
 from dpi_cli.errors import UserError
 from dpi_cli.runs.directory import RunDirectory
 from dpi_cli.runs.settings import RunSettings
+from dpi_cli.tasks.logs.settings import LogsSettings
 
 DEFAULT_PARENT = Path("runs")
 SWEEP_RECORD = "multirun.yaml"
@@ -30,7 +31,21 @@ def placed(settings: RunSettings) -> RunSettings:
     if settings.out:
         return settings
     [earlier] = earlier_runs([settings], DEFAULT_PARENT)
+    earlier = earlier or _on_fewer_trials(settings, DEFAULT_PARENT)
     return msgspec.structs.replace(settings, out=str(earlier or DEFAULT_PARENT / settings.directory_name()))
+
+
+def _on_fewer_trials(job: RunSettings, parent: Path) -> Path | None:
+    """The run that differs from this one only in that files have since been added to its log."""
+    if not isinstance(job.env, LogsSettings):
+        return None
+    wanted = job.identity()
+    for run in _stored_runs(parent, [job]):
+        stored = run.settings.identity()
+        is_same = all(wanted.get(key) == value for key, value in stored.items())
+        if is_same and all(key.startswith("env.inputs.path/") for key in wanted.keys() - stored.keys()):
+            return run.path
+    return None
 
 
 def earlier_runs(jobs: Sequence[RunSettings], parent: Path, extend: bool = True) -> list[Path | None]:

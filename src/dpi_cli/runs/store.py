@@ -8,7 +8,7 @@ from typing import Any
 
 from dpi_cli.errors import UserError
 from dpi_cli.files import write_atomically
-from dpi_cli.networks.tensors import fill_tree, named_arrays
+from dpi_cli.networks.tensors import named_arrays
 from dpi_cli.policies.storage import encode_policy
 from dpi_cli.runs import trust
 from dpi_cli.runs.checkpoint_migration import migrate_arrays
@@ -77,12 +77,10 @@ class DirectoryStore(Store):
             if not copies:  # format version 1
                 template = named_arrays(blank.arrays)
                 arrays = migrate_arrays(migrated_cursor(arrays, template), template)
-            progress = Progress(
-                fill_tree(blank.arrays, arrays), Notes(**notes)._replace(row=migrated_row(notes["row"]))
-            )
+            row = migrated_row(notes["row"])
+            progress = Progress(self._experiment.restored(blank.arrays, arrays, row), Notes(**notes)._replace(row=row))
         except (KeyError, ValueError) as error:
             raise self._cannot_go_on(f"has a checkpoint that does not fit these settings ({error})") from None
-        row = progress.notes.row
         content = copies.get(run.metrics_path.name) or run.metrics_content()
         rows = [*(earlier for earlier in whole_rows(content) if earlier["iteration"] < row["iteration"]), row]
         if (lost := row["iteration"] + 1 - len(rows)) > 0:
@@ -125,7 +123,7 @@ class DirectoryStore(Store):
         settings = self._experiment.settings
         title = f"{settings.algo.label()} on {settings.env.label()}, seed {settings.seed}"
         draw_learning_curve(rows, title, self._run.curve_path)
-        self._write(files)
+        self._write(self._experiment.pictures(progress, summary) | files)
 
     def fail(self, message: str) -> None:
         with contextlib.suppress(OSError):  # a full disk must not hide the error that it caused

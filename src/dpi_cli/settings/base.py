@@ -81,6 +81,10 @@ class EnvSettings(Component, frozen=True, kw_only=True):
         """The budget of a run that sets none, given the algorithm's usual one."""
         return usual
 
+    def own_check(self) -> str | None:
+        """`module:name` of a function that gives `dpi check` its lines and faults, where no episode may be run."""
+        return None
+
     def default_algorithm(self) -> str:
         return "aggrevated_neural"
 

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from dpi_cli.algorithms.neural.actor_critic import FIRST_TEMPERATURE, ActorCritic, Improvement, Report
 from dpi_cli.algorithms.neural.critic import SobolevCritic
+from dpi_cli.algorithms.neural.given_model import GivenModel
 from dpi_cli.algorithms.neural.sampler import RestartingSampler
 from dpi_cli.algorithms.neural.schedule import Schedule
 from dpi_cli.algorithms.neural.settings import NeuralSettings
@@ -22,6 +23,7 @@ from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
+from dpi_cli.core.structure import Dynamics
 from dpi_cli.core.task import Task, TaskSpec, Variant
 from dpi_cli.core.traced import jit_traced
 from dpi_cli.dynamics.model import Transitions
@@ -88,7 +90,9 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         settings, spec, (policy_key, critic_key, model_key) = self.settings, self.spec, jax.random.split(key, 3)
         one = (
             SobolevCritic.random(spec.observation_size, settings.critic.hidden, critic_key),
-            WorldModel.random(settings.model, spec, model_key),
+            (GivenModel if isinstance(spec.structure, Dynamics) else WorldModel).random(
+                settings.model, spec, model_key
+            ),
             jnp.zeros((settings.trajectories, spec.observation_size)),
             jnp.zeros(settings.envs_for(spec.horizon), int),
         )
@@ -106,6 +110,10 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         policy, deployed, normalizer = jax.tree.map(jnp.array, (policy, policy.network, controller.normalizer))
         actor_critic = state.actor_critic._replace(policy=policy, frozen_updates=jnp.int32(FROZEN_UPDATES))
         return state._replace(actor_critic=actor_critic, deployed=deployed, normalizer=normalizer)
+
+    def carried_over(self, state: NeuralState, blank: NeuralState) -> NeuralState:
+        """The networks go on. The visited states are dropped, and with them the schedules begin again."""
+        return state._replace(models=blank.models, times=blank.times)
 
     def explorer(self, state: NeuralState) -> GaussianPolicy:
         return GaussianPolicy(Controller(state.normalizer, state.actor_critic.policy.smoothed, state.action_transform))

@@ -2,11 +2,14 @@
 
   dpi check env=mjcf env.path=robot.xml env.cost=cost.yaml
   dpi check env=gym env.id=my_module:MyEnv-v0
+  dpi check --config-dir DIR env=heater
 
 It takes the settings of 'dpi train', and runs a few episodes of random actions. The exit code is 1 if it finds a fault.
+For env=logs it describes the log and its model, and with env.hardware=true it takes no step.
 """
 
 import argparse
+import pkgutil
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -43,6 +46,11 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         whole, notes = composer.settings(overrides), []
 
+    if own_check := environment.own_check():
+        lines, faults = pkgutil.resolve_name(own_check)(environment)
+        print(environment.label(), *lines, *(f"Note: {note}" for note in notes), sep="\n")
+        return _verdict(faults)
+
     from dpi_cli.tasks.probe import probe
 
     with environment.for_seed(whole.seed if whole else 0).build() as task:
@@ -52,11 +60,15 @@ def run(arguments: argparse.Namespace) -> int:
         print(environment.label(), *_layout(task, findings), "", *_facts(task, findings), "", sep="\n")
         for note in (*task.findings(), *notes, *findings.notes):
             print(f"Note: {note}")
-    for fault in findings.faults:
+    return _verdict(findings.faults)
+
+
+def _verdict(faults: list[str]) -> int:
+    for fault in faults:
         print(f"dpi: {fault}", file=sys.stderr)
-    if not findings.faults:
+    if not faults:
         print("No faults found.")
-    return int(bool(findings.faults))
+    return int(bool(faults))
 
 
 def _layout(task: "Task", findings: "Findings") -> list[str]:

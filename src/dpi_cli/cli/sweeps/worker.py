@@ -56,8 +56,7 @@ class Surroundings:
 
 def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) -> list[UserError | JobState | None]:
     """For each job: why it cannot start, or how it ended earlier, or None if it has work to do."""
-    from dpi_cli.runs.experiment import Experiment
-    from dpi_cli.runs.loop import check_run, code_notices, has_ended
+    from dpi_cli.runs.loop import check_run, code_notices, experiment_type, has_ended
 
     surroundings.enter()
     results: list[UserError | JobState | None] = [None] * len(jobs)
@@ -69,7 +68,7 @@ def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) ->
             if experiment is None or _apart_from_seed(experiment.settings) != _apart_from_seed(settings[index]):
                 _bound_compiled_code(settings[index])
                 # Only its budget is asked for later. An environment may hold a device, so it is closed at once.
-                with Experiment(settings[index]) as built:
+                with experiment_type(settings[index])(settings[index]) as built:
                     experiment = built
         except UserError as error:
             results[index] = error

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dpi_cli.errors import UserError
-from dpi_cli.reports.groups import Comparison, Group, numbered, split, task_name
+from dpi_cli.reports.groups import Comparison, Group, has_predicted_scores, numbered, split, task_name
 from dpi_cli.reports.other_tools.curve import ForeignCurve, Request
 from dpi_cli.reports.other_tools.spreadsheets import (
     AXIS_COLUMNS,
@@ -69,7 +69,11 @@ def join(
 
 
 def _host(comparisons: Sequence[Comparison], task: str, run: Run) -> Comparison | None:
-    """The comparison that the file names, or that a folder above it does, or else the only one."""
+    """The comparison that the file names, or that a folder above it does, or else the only one.
+
+    Another tool's scores were measured, so they never join predicted ones.
+    """
+    comparisons = [one for one in comparisons if not has_predicted_scores(one.settings)]
     names = {task.casefold()} if task else {part.casefold() for part in run.path.parts}
     hosts = [one for one in comparisons if one.task.casefold() in names]
     hosts = hosts or [one for one in comparisons if task_name(one.settings).casefold() in names]

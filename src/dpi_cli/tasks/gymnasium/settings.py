@@ -7,9 +7,13 @@ import msgspec
 
 from dpi_cli.errors import UserError
 from dpi_cli.settings import user_code
-from dpi_cli.settings.base import Horizon, Positive, Settings, about
-from dpi_cli.tasks.language.settings import LanguageSettings
+from dpi_cli.settings.base import Count, Horizon, Positive, Settings, about
+from dpi_cli.tasks.language.settings import ActionSettings, LanguageSettings
 from dpi_cli.tasks.mujoco.settings import model_files
+
+HARDWARE_STEPS = 1000
+HARDWARE_ONLY = ("angles", "step_timeout", "practice")
+SIMULATED_ONLY = ("sensors", "history", "clock", "fail", "success", "survival_bonus", "eval_horizon", "terminate")
 
 
 class WrapperSettings(Settings, frozen=True, kw_only=True):
@@ -42,6 +46,13 @@ class GymSettings(LanguageSettings, frozen=True, kw_only=True):
         about("Whether termination ends an episode. Unset: not under `cost`, where ending early would be cheapest."),
     ] = None
 
+    hardware: Annotated[bool, about("It is a real plant: open it once, and learn from a log of its episodes.")] = False
+    angles: Annotated[tuple[str | int, ...], about("On hardware: the observations in radians that wrap.")] = ()
+    step_timeout: Annotated[
+        Positive | None, about("On hardware: seconds after which a step has hung. Unset: 10, plus twice the period.")
+    ] = None
+    practice: Annotated[Count, about("On hardware: steps in the model between two episodes.")] = 9600
+
     def terminates(self) -> bool:
         return self.cost is None if self.terminate is None else self.terminate
 
@@ -55,8 +66,32 @@ class GymSettings(LanguageSettings, frozen=True, kw_only=True):
                 "env.fail and env.survival_bonus need env.cost: under the environment's own reward, failing early "
                 "could pay. Give a cost, or let the environment terminate by itself."
             )
+        self._check_hardware()
         model = {"xml_file": str(path.absolute())} if (path := self._model_file()) else {}
         return msgspec.structs.replace(super().resolved(), kwargs=self.kwargs | model)
+
+    def _check_hardware(self) -> None:
+        plain = GymSettings(name=self.name, schema=self.schema, id=self.id)
+        if self.action != ActionSettings(rate=self.action.rate, centre=self.action.centre) and self.hardware:
+            raise UserError("On hardware, env.action takes only rate and centre. Leave out the rest.")
+        for name in SIMULATED_ONLY if self.hardware else HARDWARE_ONLY:
+            if getattr(self, name) != getattr(plain, name):
+                raise UserError(f"env.{name} has no use with env.hardware={str(self.hardware).lower()}. Leave it out.")
+
+    def build(self, *arguments: Any) -> Any:
+        """Whatever builds a task may step it freely, which hardware does not allow."""
+        if self.hardware:
+            raise UserError(
+                "This environment is hardware, which only a single 'dpi train' may drive. "
+                "To try its policy, use 'dpi export'. To work without the hardware, give its trials to env=logs."
+            )
+        return super().build(*arguments)
+
+    def default_steps(self, usual: int) -> int:
+        return HARDWARE_STEPS if self.hardware else super().default_steps(usual)
+
+    def own_check(self) -> str | None:
+        return "dpi_cli.tasks.gymnasium.rig:check_rig" if self.hardware else None
 
     def _model_file(self) -> Path | None:
         """Gymnasium's MuJoCo environments take a user's model as `xml_file`."""
@@ -74,6 +109,8 @@ class GymSettings(LanguageSettings, frozen=True, kw_only=True):
         return super().input_files() | user_code.sources(modules) | (model_files(model) if model else {})
 
     def default_algorithm(self) -> str:
+        if self.hardware:
+            return "aggrevated_neural_rig"
         from dpi_cli.tasks.gymnasium.making import has_discrete_actions  # Gymnasium is slow to import
 
         return "trpo_gae" if has_discrete_actions(self) else super().default_algorithm()

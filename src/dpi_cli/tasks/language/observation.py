@@ -72,7 +72,7 @@ class WiredStructure(Structure):
         return jnp.split(observation @ self.to_variables, [len(self.predicted) + len(self.drawn)])
 
 
-class _Memory:
+class ControllerMemory:
     """The variables that a controller remembers: for each, its next value and its first."""
 
     def __init__(self) -> None:
@@ -111,7 +111,7 @@ def build_observation(
     variables, names = (*inputs, *memory.next), tuple(rows)
 
     to_variables = np.zeros((len(rows), len(variables)), np.float32)
-    to_variables[[names.index(name) for name in basis]] = np.linalg.inv(_matrix(basis, variables))
+    to_variables[[names.index(name) for name in basis]] = np.linalg.inv(coefficients(basis, variables))
     unrelated = {*commanded, *CLOCK, *(f"action_change.{name}" for name in drive.names)}
     rest_commands = [np.clip(0, command.low, command.high) for command in commands]
     return Names(names, facts.aliases), WiredStructure(
@@ -119,7 +119,7 @@ def build_observation(
         sensor_noise=np.array([noise.get(name, 0) for name in names], np.float32),
         predicted=tuple(map(names.index, measured)),
         model_inputs=tuple(index for index, row in enumerate(rows.values()) if unrelated.isdisjoint(row)),
-        wiring=_wiring(
+        wiring=build_wiring(
             rows, inputs, memory, drive, control_names(plant), facts, np.concatenate([rest, *rest_commands])
         ),
         to_variables=to_variables,
@@ -130,9 +130,9 @@ def build_observation(
 
 def _build_memory(
     settings: LanguageSettings, plant: TaskSpec, facts: PlantFacts, drive: Drive
-) -> tuple[_Memory, dict[str, tuple[str, float]]]:
+) -> tuple[ControllerMemory, dict[str, tuple[str, float]]]:
     """Also gives the measured position and the gain of each remembered control that is a position target."""
-    memory, errors = _Memory(), {}
+    memory, errors = ControllerMemory(), {}
     families = {name.split(".")[0] for name in settings.named_quantities()}
     keeps_action = bool(facts.delay_steps or settings.history > 1 or families & {"last_action", "action_change"})
     for control, name, centre in zip(drive.controls, drive.names, drive.centre.tolist(), strict=True):
@@ -161,7 +161,7 @@ def _sensed_rows(
     settings: LanguageSettings,
     variables: Names,
     facts: PlantFacts,
-    memory: _Memory,
+    memory: ControllerMemory,
     errors: Mapping[str, tuple[str, float]],
 ) -> tuple[dict[str, Row], dict[str, float]]:
     """What the policy senses, and the noise on each entry. The history that it asks for is added to `memory`."""
@@ -198,10 +198,10 @@ def _sensed_rows(
     return rows, noise
 
 
-def _wiring(
+def build_wiring(
     rows: Mapping[str, Row],
     inputs: Sequence[str],
-    memory: _Memory,
+    memory: ControllerMemory,
     drive: Drive,
     outputs: Sequence[str],
     facts: PlantFacts,
@@ -217,11 +217,11 @@ def _wiring(
         input_names=tuple(inputs),
         output_names=tuple(outputs),
         law=drive.law,
-        to_observation=_matrix(rows, variables),
-        to_memory=_matrix(memory.next, (*variables, *decided)),
-        to_first_memory=_matrix({name: row for name, (row, _) in memory.first.items()}, inputs),
+        to_observation=coefficients(rows, variables),
+        to_memory=coefficients(memory.next, (*variables, *decided)),
+        to_first_memory=coefficients({name: row for name, (row, _) in memory.first.items()}, inputs),
         first_memory=np.array([constant for _, constant in memory.first.values()], np.float32),
-        to_previous=_matrix(previous, remembered),
+        to_previous=coefficients(previous, remembered),
         clock=np.outer(is_clock, is_clock).astype(np.float32),
         to_outputs=to_outputs,
         idle_outputs=(drive.rest_controls * (1 - to_outputs.sum(0))).astype(np.float32),
@@ -230,7 +230,7 @@ def _wiring(
     )
 
 
-def _matrix(rows: Mapping[str, Row], variables: Sequence[str]) -> Float[np.ndarray, "variable row"]:
+def coefficients(rows: Mapping[str, Row], variables: Sequence[str]) -> Float[np.ndarray, "variable row"]:
     matrix, places = np.zeros((len(variables), len(rows)), np.float32), {name: at for at, name in enumerate(variables)}
     for column, row in enumerate(rows.values()):
         matrix[[places[name] for name in row], column] = list(row.values())

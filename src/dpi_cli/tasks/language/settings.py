@@ -140,7 +140,7 @@ class LanguageSettings(CostedSettings, frozen=True, kw_only=True):
         return bool(more or remembers or self.sensors is not None or self.history > 1 or self.action != plain_action)
 
     def resolved(self) -> Self:
-        commands = {name: _with_absolute_path(command) for name, command in self.command_entries().items()}
+        commands = {name: with_absolute_path(command) for name, command in self.command_entries().items()}
         sensors = self.sensor_entries()
         if sensors is not None and not sensors:
             raise UserError("env.sensors is empty, so the policy would sense nothing. Name a sensor, or leave it out.")
@@ -157,7 +157,7 @@ class LanguageSettings(CostedSettings, frozen=True, kw_only=True):
         return super().input_files() | {path.name: path for path in paths}
 
 
-def _with_absolute_path(command: CommandSettings) -> CommandSettings:
+def with_absolute_path(command: CommandSettings) -> CommandSettings:
     if command.path is None:
         return command
     if not (path := Path(command.path).expanduser().resolve()).is_file():

@@ -1,0 +1,11 @@
+# aggrevated_neural as env=logs tunes it: the default on hardware, where it learns in a model of the trials.
+defaults: [aggrevated_neural, _self_]
+iteration_steps: 400
+lanes: 4
+warmup: 800
+discount: 0.985
+persistence: 0.6
+entropy: -0.2
+final_entropy: -1.3
+anneal_episodes: 60
+model: {hidden: [1], memory: 20000}
