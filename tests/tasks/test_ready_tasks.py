@@ -61,7 +61,7 @@ def test_a_quadruped_trots_and_senses_only_what_is_on_board(model):
 def test_two_feet_get_a_larger_budget_unless_one_is_given(model):
     four, two = ("env=walk", model("dog")), "env.feet=[hl_paw,hr_paw]"
     budgets = [settings_for(*four, *words).steps for words in ([], [two], [two, "steps=7000"])]
-    assert budgets == [50_000, 110_000, 7000]
+    assert budgets == [50_000, 100_000, 7000]
 
 
 def test_names_and_keyframes_are_not_needed(model):
