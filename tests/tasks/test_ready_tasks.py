@@ -87,6 +87,14 @@ def test_what_was_found_can_be_overridden(model):
     assert "last_action" not in environment.sensors
 
 
+def test_a_new_stiffness_keeps_the_damping_and_a_path_replaces_the_goals_box(model, tmp_path):
+    pd = settings_for("env=walk", model("dog"), "env.action.pd.kp=30").env.action.pd
+    assert (pd.kp, pd.kd["fl_knee"]) == (30, 0.45)
+    write_files(tmp_path, {"path.csv": "time,x,y,z\n0,0,0,0.5\n2,1,0,0.5\n"})
+    fly = settings_for("env=fly", model("drone"), f"env.commands.goal.path={tmp_path / 'path.csv'}").env
+    assert fly.build().commands[0].path[50].tolist() == pytest.approx([0.5, 0, 0.5])
+
+
 def test_the_written_task_is_a_file_to_start_from(dpi, model, tmp_path):
     words = "env=lift", model("arm")
     written = yaml.safe_load(dpi("train", *words, "--cfg", "job").out)["env"]

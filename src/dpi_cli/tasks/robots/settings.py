@@ -1,7 +1,7 @@
 """Settings of `env=walk`, `reach`, `lift` and `fly`. Each resolves to plain `mjcf` settings."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -10,6 +10,9 @@ from dpi_cli.settings.named_entries import flat_entries
 from dpi_cli.settings.validation import parse
 from dpi_cli.settings.yaml_files import read_yaml
 from dpi_cli.tasks.mujoco.settings import MJCF_SCHEMA, MjcfSettings, dotted
+
+UNSET = (None, "*", (), [])
+COMMAND_SOURCES = {"range", "box", "follow", "path"}
 
 Base = Annotated[str | None, about("The robot's base, as `body.NAME`. Unset: the free body with the most actuators.")]
 Tip = Annotated[str | None, about("`site.NAME` or `body.NAME`. Unset: the end of the longest chain of joints.")]
@@ -31,20 +34,28 @@ class ReadySettings(MjcfSettings, frozen=True, kw_only=True):
 
 
 def _merged(name: str, written: Any, given: Any) -> Any:
-    if given in (None, "*", (), []) or name == "budget_factor":
+    """One setting. Those that are keyed by name merge entry by entry, and the user's `false` removes one."""
+    if given in UNSET:
         return written
-    if name == "action":
-        return given | {key: _merged(key, value, given[key]) for key, value in written.items()}
-    if name in ("cost", "sensors", "commands", "fail", "success") and isinstance(given, dict):
+    if name == "budget_factor":
+        return written * given
+    if name == "hide":
+        return [*written, *given]
+    if not isinstance(given, dict) or not isinstance(written, dict):
+        return given
+    if name in ("action", "pd"):
+        return given | {key: _merged(key, value, given[key] or None) for key, value in written.items()}
+    if name in ("cost", "sensors", "commands", "fail", "success"):
         entries = flat_entries(given, f"env.{name}")
-        sources = {"range", "box", "follow", "path"}
-        for key, fields in entries.items():
-            if fields is not False and not (
-                name == "commands" and sources & fields.keys() - written.get(key, {}).keys()
-            ):
-                entries[key] = written.get(key, {}) | fields
-        return written | entries
-    return written | dotted(given) if name in ("reset", "scale") and isinstance(given, dict) else given
+        return written | {key: _entry(written.get(key, {}), fields) for key, fields in entries.items()}
+    return written | dotted(given)
+
+
+def _entry(written: dict[str, Any], given: dict[str, Any] | Literal[False]) -> dict[str, Any] | Literal[False]:
+    """A command that is given another kind of source, such as a path, keeps nothing of the one that was written."""
+    if given is False or COMMAND_SOURCES & (given.keys() - written.keys()):
+        return given
+    return written | given
 
 
 class WalkSettings(ReadySettings, frozen=True, kw_only=True):

@@ -111,7 +111,7 @@ def write_walk(settings: WalkSettings) -> dict[str, Any]:
             f"{name}.position.z": {"below": rounded(floor.height + (0.7 if biped else 0.45) * height)},
         },
         "survival_bonus": 13.0,
-        "budget_factor": settings.budget_factor * (2 if biped else 1),
+        "budget_factor": 2 if biped else 1,
         "found": [
             f"Base {name} (env.base), {height:.2f} m above the floor in {robot.start_description()} (env.keyframe).",
             f"Feet {', '.join(foot for foot, _ in feet)} (env.feet), at the phases {gait} (env.gait).",
