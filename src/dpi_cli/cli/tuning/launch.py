@@ -20,6 +20,7 @@ from dpi_cli.errors import UserError
 from dpi_cli.files import write_atomically
 from dpi_cli.runs.placement import DEFAULT_PARENT
 from dpi_cli.runs.settings import RunSettings
+from dpi_cli.tasks.logs.settings import LogsSettings
 from dpi_cli.tuning.search import Result, Search
 from dpi_cli.tuning.space import as_words
 from dpi_cli.tuning.study import StudyDirectory
@@ -40,6 +41,8 @@ def tune(composer: Composer, typed: Sequence[str]) -> int:
             seeds = ", ".join(map(str, problem.seeds))
             say(f"Searching {first.algo.name} on {', '.join(problem.tasks)} with seeds {seeds}, in {path}:")
             say(*(f"  {key}={dimension}" for key, dimension in problem.space.items()), sep="\n")
+            if any(isinstance(run.env, LogsSettings) for run in problem.defaults.values()):
+                say("On env=logs every score is predicted by the model of the log, and none is measured.")
             if ended := sum(trial.status != "running" for trial in study.trials):
                 say(f"{ended} trials had already ended.")
             launch = functools.partial(_launch, sweep)
