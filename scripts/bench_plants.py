@@ -311,8 +311,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/bench_plants"), help="a folder that is new or empty")
     parser.add_argument("--no-peers", action="store_true", help="leave out the PID search and both MPCs")
     arguments = parser.parse_args()
-    for name in arguments.plants:
-        for seed in arguments.seeds:
+    for seed in arguments.seeds:
+        for name in arguments.plants:
             folder = (arguments.out / f"{name}-{seed}").resolve()
             if name.endswith("_rig"):
                 result = measure_rig(name, seed, folder)

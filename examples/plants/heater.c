@@ -41,14 +41,16 @@ int main(void)
     float state[DPI_STATE_SIZE], power[DPI_ACTION_SIZE];
     dpi_reset(state);
     for (int stage = 0; stage < 4; stage++) {
-        double settled = 0;
+        double settled = 0, peak = 0;
         for (int time = 0; time < 300; time++) {
             const float inputs[DPI_OBSERVATION_SIZE] = {(float)measure(), (float)set_points[stage]};
             dpi_act(state, inputs, power);
             step(power[0], rooms[stage]);
             if (time >= 250) settled += block / 50;
+            peak = fmax(peak, block);
         }
-        printf("set point %.0f in a room at %.0f: settled at %.2f\n", set_points[stage], rooms[stage], settled);
+        printf("set point %.0f in a room at %.0f: ", set_points[stage], rooms[stage]);
+        printf("at most %.2f, settled at %.2f\n", peak, settled);
     }
     return 0;
 }

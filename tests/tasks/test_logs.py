@@ -48,7 +48,7 @@ def test_no_step_crosses_a_gap_an_empty_cell_or_the_end_of_a_file(tmp_path):
     log = read_logs(logs_settings(tmp_path, np.delete(rows[:80], 60, 0), rows[80:]))
     ends = [stretch.measured[[0, -1], 0].tolist() for stretch in log.stretches]
     assert ends == [[0, 19], [21, 40], [41, 59], [61, 79], [80, 99]]
-    assert "row 22 has an empty cell, and 1 more" in log.notes[0]
+    assert "row 22 has no value for level (and 1 more" in log.notes[0]
     assert "row 62 comes after a gap" in log.notes[1]
 
 

@@ -99,7 +99,9 @@ def print_outcome(outcome: Outcome) -> None:
         print("  A network or the episodes stopped being finite. Try a smaller step size or trust region.")
     else:
         print(f"  last policy: {describe_scores(summary)}")
-    if summary["best_eval_cost"] is not None:
+    if "fitted_trials" in summary:
+        print(f"  That is its last trial, with exploration noise. Its model is of {summary['fitted_trials']} trials.")
+    elif summary["best_eval_cost"] is not None:
         name, sign = ("return", -1) if "eval_return" in summary else ("cost", 1)
         score = _number(sign * summary["best_eval_cost"])
         name = f"predicted {name}" if is_predicted(summary) else name

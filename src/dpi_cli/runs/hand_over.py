@@ -51,7 +51,7 @@ def from_log(rows: Sequence[Row], summary: Mapping[str, Any]) -> Choice:
     scored = {
         row["iteration"]: row for row in rows if "eval_cost" in row and row["iteration"] <= summary.get("iteration", 0)
     }
-    if not scored:
+    if not scored or "fitted_trials" in summary:  # a run on hardware keeps only its newest policy
         return Choice(False, "")
     if summary.get("best_iteration") == summary.get("iteration"):
         return LAST_IS_BEST

@@ -62,6 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
     from dpi_cli.files import write_atomically
 
     with task:
+        if task.logged_steps() is not None:
+            raise UserError("A model of a log cannot show how robust its own policy is. Try it with 'dpi export'.")
         if (scores := out.with_suffix(".json")).resolve() == directory.summary_path.resolve():
             raise UserError(f"The scores would replace {scores}. Choose another --out.")
         parameters = parameter_axes(task, names, arguments.factors)

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import gc
+import math
 import numbers
 import os
 import signal
@@ -78,6 +79,8 @@ class Rig:
                     with self._watchdog():
                         step = self._instance.step(action.copy())
                     reached = self._checked(step.observation, "step")
+                    if not math.isfinite(step.cost):
+                        raise UserError(f"The rig's step gave the reward {-step.cost}. Return a finite one.")
                     write(pending, -step.cost)
                     measured_at, pending = time.monotonic(), [""] * len(action)
                     measured.append(reached)

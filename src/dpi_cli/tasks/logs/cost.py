@@ -81,11 +81,11 @@ def stated_cost(plant: PlantSettings, names: Sequence[str], commands: Sequence[s
 
 def costs_of(cost: Cost, reached: Float[np.ndarray, "row state"]) -> Float[np.ndarray, " row"]:
     """The costs of this module read the control from the state, and not from the policy's action."""
-    return np.asarray(_batched(cost, reached.astype(np.float32)), float)
+    return np.asarray(_batched(cost, jnp.asarray(reached, jnp.float32)), float)
 
 
 @eqx.filter_jit
-def _batched(cost: Cost, reached: Float[np.ndarray, "row state"]) -> Float[Array, " row"]:
+def _batched(cost: Cost, reached: Float[Array, "row state"]) -> Float[Array, " row"]:
     return jax.vmap(cost, (0, None))(reached, jnp.zeros(0))
 
 

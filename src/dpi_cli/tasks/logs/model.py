@@ -51,7 +51,7 @@ class PlantModel(NamedTuple):
         followers = {name: to for name, to in targets(plant).items() if to in commanded}
         rows = layout.rows | {name: {name: 1.0} for name in commanded}
         variables = (*layout.readings, *commanded, *layout.memory.next)
-        sensed = rows | {f"{name} - {to}": {name: 1, str(to): -1} for name, to in followers.items()}
+        sensed = rows | {f"{name} - {to}": {name: 1.0, str(to): -1.0} for name, to in followers.items()}
         hidden = [[f"{kind}.{name}" for name in plant.actions] for kind in ("action_change", "gain", "offset")]
         names = (*sensed, *hidden[0], DOUBT, *hidden[1], *hidden[2])
 

@@ -66,11 +66,13 @@ def read_log(files: Sequence[Path], columns: Columns, period: float | None) -> L
         measured, controls = (np.column_stack([table.numbers(name) for name in names]) for names in columns[:2])
         rewards = table.numbers(columns.reward) if columns.reward else np.zeros(len(table))
         _refuse_outliers(table, np.hstack([measured, controls]), [*columns.observations, *columns.actions])
-        is_measured, is_driven = np.isfinite(measured).all(1), np.isfinite(controls).all(1) & np.isfinite(rewards)
+        is_measured, is_driven = np.isfinite(measured.sum(1)), np.isfinite(controls.sum(1) + rewards)
         is_step = is_measured[:-1] & is_measured[1:] & is_driven[:-1]
         if (empty := np.flatnonzero(~is_measured | np.append(~is_driven[:-1], False))).size:
-            place = f"{path.name}: row {table.rows[empty[0]]} has an empty cell{_as_do(len(empty))}"
-            notes.setdefault("empty", f"{place}. No step is learned across one.")
+            cells = np.hstack([measured[empty[0]], controls[empty[0]], rewards[empty[0]]])
+            name = [*columns.observations, *columns.actions, columns.reward][np.isnan(cells).argmax()]
+            place = f"{path.name}: row {table.rows[empty[0]]} has no value for {name}{_as_do(len(empty))}"
+            notes.setdefault("empty", f"{place}. No step is learned across an empty cell.")
         if columns.time:
             period, is_regular = _regular_steps(table, columns.time, period)
             if (gaps := np.flatnonzero(is_step & ~is_regular)).size:
@@ -90,7 +92,7 @@ def read_log(files: Sequence[Path], columns: Columns, period: float | None) -> L
 
 
 def _as_do(count: int) -> str:
-    return f", and {count - 1:,} more in that file" * (count > 1)
+    return f" (and {count - 1:,} more in that file)" * (count > 1)
 
 
 def _refuse_outliers(table: Table, values: Float[np.ndarray, "row column"], names: Sequence[str]) -> None:

@@ -83,15 +83,20 @@ class LogsSettings(PlantSettings, frozen=True, kw_only=True):
             raise UserError("env=logs needs the rows' times. Name their column in env.time, or set env.control_period.")
         commands = {name: with_absolute_path(command) for name, command in self.command_entries().items()}
         path = str(Path(self.path).expanduser().resolve())
-        return msgspec.structs.replace(super().resolved(), path=path, commands=plain_entries(commands))
+        return msgspec.structs.replace(super().resolved(), path=path, inputs={}, commands=plain_entries(commands))
 
     def require_trainable(self) -> None:
         if self.reward is None:
             super().require_trainable()
 
     def files(self) -> list[Path]:
+        """A stored run keeps to the files that it was trained on, until its settings are resolved again."""
         if (path := Path(self.path)).is_file():
             return [path]
+        if pinned := [path / Path(key).name for key in self.inputs if key.startswith("path/")]:
+            for file in [file for file in pinned if not file.is_file()]:
+                raise UserError(f"{file} is part of this run's log, and is missing. Put it back.")
+            return sorted(pinned)
         if not path.is_dir():
             raise UserError(f"env.path is {path}, and there is no such file or folder. Check the path.")
         if not 0 < len(files := log_files(path)) <= MOST_FILES:
