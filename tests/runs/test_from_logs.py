@@ -8,7 +8,10 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+from plants import tank_rows, write_project
+from support import QUICK_RUN
 
+from dpi_cli.policies.storage import load_policy
 from dpi_cli.runs.directory import RunDirectory
 
 ROOT = Path(__file__).parent.parent.parent
@@ -65,3 +68,14 @@ def test_a_run_goes_on_when_a_file_is_added_and_says_that_it_is_predicted(dpi, t
 
     (trials / "steps.csv").write_text((trials / "two.csv").read_text())
     assert "path/steps.csv changed" in dpi(*words, f"out={run}").err
+
+
+def test_a_longer_log_that_needs_a_longer_history_starts_the_policy_afresh(dpi, tmp_path):
+    words = ("train", *write_project(tmp_path, tank_rows(steps=100)), *QUICK_RUN[1:], "steps=140", "out=run")
+    assert dpi(*words).code == 0
+    before = load_policy(Path("run/policy.safetensors"))
+    write_project(tmp_path, tank_rows(steps=100), tank_rows(steps=1000, dead=9))
+    assert "Continuing from iteration 1" in dpi(*words).out
+    for name in ("policy", "best_policy"):
+        assert len(load_policy(Path(f"run/{name}.safetensors")).observation_names) > len(before.observation_names)
+    assert dpi("export", "run").code == 0

@@ -87,7 +87,7 @@ def test_cross_validation_is_least_squares_on_the_other_folds():
         others = (folds != fold) & (folds >= 0)
         weights = np.linalg.lstsq(design[others], targets[others])[0]
         squared += list((design @ weights - targets)[folds == fold] ** 2)
-    errors = cross_validation(inputs, targets, folds)(np.arange(4) < 2)
+    errors = cross_validation(inputs, targets, folds)(np.arange(4) < 2).sum(0)
     np.testing.assert_allclose(errors, np.mean(squared, 0), rtol=1e-4)
 
 
@@ -101,6 +101,11 @@ def test_the_model_has_the_plants_dead_time_and_step_response(tmp_path, dead):
         state = task.model.dynamics.respond(state, np.float32([5]))
         levels.append(state[0])
     np.testing.assert_allclose(levels, 5 - 5 * 0.8 ** np.maximum(np.arange(1, 21) - dead, 0), atol=0.15)
+
+
+def test_one_untypical_file_does_not_hide_the_dead_time(tmp_path):
+    task = logs_settings(tmp_path, tank_rows(steps=100), tank_rows(steps=1000, dead=9)).build()
+    assert task.model.identified.history[:2] == ((8,), (9,))
 
 
 def test_only_training_is_charged_for_leaving_the_limits_or_the_data(tmp_path):
@@ -162,3 +167,11 @@ def test_a_report_says_predicted_and_keeps_measured_scores_apart(dpi, tmp_path):
     result = dpi("report", "runs", "pid.csv", "--format", "csv")
     rows = result.out.splitlines()[1:]
     assert sorted(("(predicted, not measured)" in row, "pid" in row) for row in rows) == [(False, True), (True, False)]
+
+
+def test_one_action_that_never_moved_is_named_and_held(tmp_path):
+    log = as_csv(np.column_stack([tank_rows(), np.full(300, 4)]), "Time,level,pump,valve")
+    task = logs_settings(tmp_path, log, words=["env.actions.valve=[0,10]"]).build()
+    assert any("valve never moved from 4" in line for line in task.findings())
+    for action in (-1, 1):
+        assert task.spec.structure.wiring.law(np.float32([0, action]), np.zeros(2))[1] == pytest.approx(4, abs=1e-4)

@@ -82,7 +82,8 @@ def _linear_history(
         layout = Layout(plant, history, rest)
         steps = layout.steps(log)
         errors = cross_validation(steps.inputs, steps.changes, folds)
-        return lambda candidate: _score(errors(layout.read_by(candidate))[None])
+        # The mean of the folds' logarithms, so that one untypical part of the log cannot decide alone.
+        return lambda candidate: float(np.log(errors(layout.read_by(candidate))).mean())
 
     def shortened(history: History, field: str, action: int, ages: Sequence[int]) -> History:
         old = getattr(history, field)
@@ -106,20 +107,20 @@ def _linear_history(
 
 def cross_validation(
     inputs: Float[np.ndarray, "row input"], targets: Float[np.ndarray, "row output"], folds: Int[np.ndarray, " row"]
-) -> Callable[[Bool[np.ndarray, " input"]], Float[np.ndarray, " output"]]:
-    """The held-out mean squared error of an affine model of some of the inputs. Rows of fold -1 are left out."""
+) -> Callable[[Bool[np.ndarray, " input"]], Float[np.ndarray, "fold output"]]:
+    """Each fold's part of the held-out mean squared error of an affine model of some inputs. Fold -1 is left out."""
     rows, folds = np.hstack([inputs, targets])[folds >= 0], folds[folds >= 0]
     spread = np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
     rows = np.hstack([np.ones((len(rows), 1)), (rows - rows.mean(0)) / spread])
     grams = np.array([rows[folds == fold].T @ rows[folds == fold] for fold in np.unique(folds)]) / len(rows)
     outputs = np.arange(-targets.shape[1], 0)
 
-    def errors(read: Bool[np.ndarray, " input"]) -> Float[np.ndarray, " output"]:
+    def errors(read: Bool[np.ndarray, " input"]) -> Float[np.ndarray, "fold output"]:
         used = np.flatnonzero(np.append(True, read))
         square, cross = grams[:, used][:, :, used], grams[:, used][:, :, outputs]
         weights = np.linalg.solve(square.sum(0) - square + RIDGE * np.eye(len(used)), cross.sum(0) - cross)
         squared = grams[:, outputs, outputs] + np.sum(weights * (square @ weights - 2 * cross), 1)
-        return (np.maximum(squared.sum(0), 0) + 10 * RIDGE) * spread[outputs] ** 2
+        return (np.maximum(squared, 0) + 2 * RIDGE) * spread[outputs] ** 2
 
     return errors
 

@@ -98,7 +98,7 @@ def fed_back_actions(plant: PlantSettings, log: Log) -> list[str]:
         rows = np.flatnonzero(was_free & (steps.ages > FEEDBACK_LAGS))
         if len(rows) > 10 * read.sum():
             errors = cross_validation(steps.inputs[rows], values[rows, None], np.arange(len(rows)) % FOLDS)
-            if errors(read) < LEAST_OWN_VARIANCE * errors(read & layout.driven_by().any(0)):
+            if errors(read).sum() < LEAST_OWN_VARIANCE * errors(read & layout.driven_by().any(0)).sum():
                 faults.append(
                     f"{name} only followed feedback from the measurements, so the log shows the controller and not "
                     "the plant. Log steps of the set point, or add small random steps to the action."
