@@ -16,7 +16,7 @@ train: $(READY)
 setup: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 # The built package, with each library that it declares at the lowest version allowed.
 test-lowest: | $(UV)

@@ -109,7 +109,7 @@ def write_lift(settings: LiftSettings) -> dict[str, Any]:
             f"Tip {tip} (env.tip), with the gripper {', '.join(robot.controls[control] for control in gripper)}.",
             f"Some training episodes start in one of {len(grasps)} grasps (env.training_poses)."
             if grasps
-            else f"No grasp was found with {tip} at the object, so learning one will be slow. Is it between the fingers?",
+            else f"No grasp was found with {tip} at the object, so learning will be slow. Is it between the fingers?",
             f"Object {name} (env.object), at {rounded(start)} in {robot.start_description()} (env.keyframe).",
             robot.action_description(action),
         ],
