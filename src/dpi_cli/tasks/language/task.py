@@ -140,10 +140,11 @@ class LanguageTask(HostTaskWrapper):
         )
 
     def metric_directions(self) -> dict[str, Literal["higher", "lower"]]:
-        return self.task.metric_directions() | {
-            name: "higher" if name == "success_rate" else "lower"
-            for name in ("fall_rate", "success_rate", *self._tracked())
-        }
+        directions = dict(self.task.metric_directions())
+        for name in ("fall_rate", *self._tracked()):
+            directions[name] = "lower"
+        directions["success_rate"] = "higher"
+        return directions
 
     def describe(self) -> dict[str, str]:
         sensed, inputs = self.spec.sensed_size, self.wiring.deployed(self.spec.sensed_size).input_names
