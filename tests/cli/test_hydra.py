@@ -253,6 +253,7 @@ def test_another_hydra_application_in_the_process_is_left_alone(tmp_path):
 
 def test_ctrl_c_while_the_program_loads_gives_no_traceback():
     script = """import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits an ignored SIGINT
 class Interrupter:
     def find_spec(self, name, *rest):
         if name not in ("dpi_cli", "dpi_cli.cli", "dpi_cli.cli.main"):
