@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import mujoco
 import numpy as np
 import pytest
 import yaml
@@ -153,6 +154,19 @@ def test_a_multirotor_with_its_weight_off_centre_hovers_at_its_trim(model, edits
 )
 def test_a_model_that_does_not_fit_is_refused_with_the_remedy(dpi, model, task, robot, edit, words, message):
     assert_refused(dpi("train", f"env={task}", model(robot, *[edit] * bool(edit)), *words), message)
+
+
+def test_servos_too_soft_to_stand_are_refused_and_the_advised_gain_stands(dpi, model):
+    def servos(gain):
+        edit = r'<motor name="(\w+)" joint="\w+"/>', rf'<position name="\1" joint="\1" kp="{gain}" kv="0.3" ctrlrange="-3 3"/>'
+        return model("dog", edit, ('(qpos="0 0 0.24 1 0 0 0 ([^"]*)")', r'\1 ctrl="\2"'))
+
+    result = dpi("train", "env=walk", servos(0.2))
+    assert_refused(result, "fl_knee cannot carry the robot")
+    load, advised = map(float, re.search(r"takes (\S+) N m.* about (\d+)", result.err, re.DOTALL).groups())
+    weight = 9.81 * mujoco.MjModel.from_xml_path(str(ROBOTS / "dog.xml")).body_mass.sum()
+    assert load == pytest.approx(weight / 4 * 0.15 * np.sin(0.75), rel=0.1)
+    assert hold_still(settings_for("env=walk", servos(advised)).env.build(), 50)["body.torso.position.z"] > 0.18
 
 
 def test_an_arm_without_a_keyframe_starts_from_its_own_pose(tmp_path):

@@ -14,6 +14,7 @@ from dpi_cli.tasks.mujoco import actuators, geometry
 from dpi_cli.tasks.mujoco.layout import object_name
 from dpi_cli.tasks.robots.robot import Robot, rounded
 from dpi_cli.tasks.robots.settings import WalkSettings
+from dpi_cli.tasks.robots.stance import require_strong_servos
 
 GRAVITY = 9.81
 BIPED_POSTURE = (0.6, 0.2, 1.5)
@@ -49,6 +50,7 @@ def write_walk(settings: WalkSettings) -> dict[str, Any]:
     drop, axes = floor.clearance, data.xmat[base].reshape(3, 3)
     places = np.array([robot.measure(f"{foot}.position") for foot, _ in feet])
     height = data.xpos[base, 2] - drop - floor.height
+    require_strong_servos(robot, base, [body for _, body in feet], places, height)
     gait = list(settings.gait) or _alternating((places - data.xpos[base]) @ axes)
     if len(gait) != len(feet):
         raise UserError(f"env.gait has {len(gait)} phases, and there are {len(feet)} feet. Give one for each.")
