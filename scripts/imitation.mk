@@ -1,8 +1,11 @@
-.PHONY: garnet-map imitation-results
+.PHONY: garnet-map garnet-bounds imitation-results
 HOPPER_EXPERT ?= runs/hopper-expert
 
 garnet-map: $(READY)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python scripts/garnet_map.py
+
+garnet-bounds: $(READY)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python scripts/garnet_bounds.py
 
 imitation-results: $(READY)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python scripts/imitation_results.py

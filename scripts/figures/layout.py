@@ -11,7 +11,7 @@ from dpi_cli.reports.curves import Panel
 
 
 def grid(panels: int, title: str) -> tuple[Figure, list[Axes]]:
-    columns = min(panels, 3 if panels <= 6 else 4)
+    columns = 3 if panels in (5, 6) else min(panels, 4)
     rows = math.ceil(panels / columns)
     figure = Figure(figsize=(4.4 * columns, 3.7 * rows + 0.5), layout="constrained")
     figure.suptitle(title)

@@ -158,7 +158,10 @@ def test_a_model_that_does_not_fit_is_refused_with_the_remedy(dpi, model, task, 
 
 def test_servos_too_soft_to_stand_are_refused_and_the_advised_gain_stands(dpi, model):
     def servos(gain):
-        edit = r'<motor name="(\w+)" joint="\w+"/>', rf'<position name="\1" joint="\1" kp="{gain}" kv="0.3" ctrlrange="-3 3"/>'
+        edit = (
+            r'<motor name="(\w+)" joint="\w+"/>',
+            rf'<position name="\1" joint="\1" kp="{gain}" kv="0.3" ctrlrange="-3 3"/>',
+        )
         return model("dog", edit, ('(qpos="0 0 0.24 1 0 0 0 ([^"]*)")', r'\1 ctrl="\2"'))
 
     result = dpi("train", "env=walk", servos(0.2))
