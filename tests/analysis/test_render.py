@@ -56,6 +56,8 @@ def test_a_gymnasium_environment_draws_itself(dpi):
     untrained(dpi, *SLIDER)
     assert dpi("render", "run", "--out", "a.gif").code == 0
     np.testing.assert_allclose([frame.mean() for frame, _ in gif_frames("a.gif")], 20 * np.arange(11), atol=4)
+    assert dpi("render", "run", "--out", "a.gif", "--steps", "3").code == 0
+    np.testing.assert_allclose([frame.mean() for frame, _ in gif_frames("a.gif")], 20 * np.arange(4), atol=4)
     assert dpi("render", "run", "--out", "a.png").code == 0
     assert Image.open("a.png").size == (4 * 30, 3 * 20)
     assert_refused(dpi("render", "run", "--out", "a.avi"), ".mp4, .gif or .png")

@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=seed_number, help="the episode's seed (default: the run's)")
     parser.add_argument("--camera", metavar="NAME", help="a camera of the MuJoCo model (default: follow the robot)")
     parser.add_argument("--width", type=whole_number(160, 3840), default=480, help="in pixels (default: 480)")
+    parser.add_argument("--steps", type=whole_number(1, 10**9), help="film only the first steps (default: all)")
     parser.add_argument(
         "--command",
         type=_command,
@@ -87,11 +88,12 @@ def _film(task: "Task", policy: "Policy", seed: int, kind: str, arguments: argpa
 
     episode = film.run_episode(task, policy, seed)
     steps, stride = len(episode.actions), episode.frame_stride()
-    stills = sorted(set(np.linspace(0, steps, video.SHEET_PICTURES, dtype=int).tolist()))
-    times = stills if kind == ".png" else range(0, steps + 1, stride)
+    last = min(steps, arguments.steps or steps)
+    stills = sorted(set(np.linspace(0, last, video.SHEET_PICTURES, dtype=int).tolist()))
+    times = stills if kind == ".png" else range(0, last + 1, stride)
     width, height = arguments.width // 2 * 2, arguments.width * 3 // 8 * 2
     if kind == ".gif" and len(times) * width * height > MOST_GIF_PIXELS:
-        raise UserError(f"{len(times):,} frames of this size are too many for a GIF. Write an MP4, or lower --width.")
+        raise UserError(f"{len(times):,} frames of this size are too many for a GIF. Write an MP4, or give --steps.")
 
     pictures = film.pictures(task, episode, times, (width, height), arguments.camera)
     if kind == ".png":
