@@ -86,7 +86,7 @@ class Improvement(NamedTuple):
         return 1 / (1 + self.steps / self.settings.halving_steps)
 
     @property
-    def _target_entropy(self) -> Float[Array, ""]:
+    def target_entropy(self) -> Float[Array, ""]:
         return target_entropy(self.steps, self.settings, self.spec.horizon)
 
     @property
@@ -107,7 +107,7 @@ class Improvement(NamedTuple):
         )
         gradient = jax.tree.map(lambda parts: parts.mean(0) / critics.normalizer.scale.mean(), gradients)
         policy = state.policy.descend(gradient, learns * self._decay * settings.learning_rate)
-        temperature = _dual_ascent(state.log_temperature, learns * (self._target_entropy - report.entropy.mean()))
+        temperature = _dual_ascent(state.log_temperature, learns * (self.target_entropy - report.entropy.mean()))
         temperature = jnp.clip(temperature, np.log(LEAST_TEMPERATURE), np.log(MOST_TEMPERATURE))
         inverse = state.log_inverse_multiplier
         if not is_zero(settings.expert_kl):
@@ -128,7 +128,7 @@ class Improvement(NamedTuple):
         """For one variant: the gradient of the expert's disadvantage, a better critic, and where the rollouts ended."""
         settings, spec, normalizer = self.settings, self.spec, self.explorer.controller.normalizer
         (model, schedule, bonus), (start_key, key) = variant, jax.random.split(key)
-        temperature, wanted = jnp.exp(state.log_temperature) * model.cost_scale, self._target_entropy
+        temperature, wanted = jnp.exp(state.log_temperature) * model.cost_scale, self.target_entropy
 
         def objective(reached: Array, actions: Array, costs: Any, surprisals: Array) -> Float[Array, " row"]:
             if spec.cost is not None:

@@ -147,6 +147,7 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         deployed: Any = optax.incremental_update(actor_critic.policy.smoothed, state.deployed, rate)  # pyright: ignore[reportArgumentType]
         state = state._replace(actor_critic=actor_critic, deployed=deployed, models=models, times=next_times)
         metrics = {"model_error": errors.mean(), "entropy_price": jnp.exp(actor_critic.log_temperature)}
+        metrics |= {"discount": schedules.discount.mean(), "target_entropy": improvement.target_entropy}
         return state, metrics | report._asdict() | gradient_metrics(before, state)
 
 
