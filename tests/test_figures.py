@@ -42,7 +42,7 @@ def test_a_night_cut_short_still_gives_every_panel(capsys):
         write_run(job.settings.out, [100, 10, 5 + job.settings.seed], job.settings.seed, metric="test_cost")
         Path(job.settings.out, "config.yaml").write_text(yaml.safe_dump(job.settings.to_dict()))
     assert main(["figure2", "--preset", "standard", "--out", "out", "--draw-only"]) == 0
-    assert Path("out/figure2.png").stat().st_size and Path("out/figure2.pdf").stat().st_size
+    assert all(Path(f"out/figure2{ending}").stat().st_size for ending in (".png", ".pdf", "-median.png"))
     last = [row for row in csv.DictReader(Path("out/figure2.csv").read_text().splitlines()) if row["episodes"] == "20"]
     assert sorted((row["seeds"], row["mean"]) for row in last) == [("1", "5")] * 4 + [("2", "5.5")] * 2
     assert "too few seeds" in Path("out/figure2.md").read_text()

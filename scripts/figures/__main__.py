@@ -15,8 +15,8 @@ from figures.experiments import FAST_SECONDS, FIGURES, PRESETS
 from figures.schedule import Schedule
 
 TITLES = {
-    "figure1": "Dual Policy Iteration, Figure 1: mean and standard error. Dashed lines are not in the paper.",
-    "figure2": "Dual Policy Iteration, Figure 2: robust control, mean and standard error",
+    "figure1": "Dual Policy Iteration, Figure 1: {}. Dashed lines are not in the paper.",
+    "figure2": "Dual Policy Iteration, Figure 2: robust control, {}",
     "aggregation": "Illustrations of the theorems of Convergence of Value Aggregation, which itself has no figures",
 }
 
@@ -55,10 +55,14 @@ def run_jobs(schedule: Schedule, arguments: argparse.Namespace) -> int:
 def draw(name: str, schedule: Schedule, arguments: argparse.Namespace) -> None:
     results = [schedule.results(panel) for panel in FIGURES[name]]
     module = aggregation if name == "aggregation" else dual_policy
-    figure, panels = module.draw(results, f"{TITLES[name]}\npreset: {arguments.preset}")
+    title = f"{TITLES[name]}\npreset: {arguments.preset}"
+    figure, panels = module.draw(results, title.format("mean and standard error"))
     for kind in ("png", "pdf"):
         save(arguments.out / f"{name}.{kind}", encode_figure(figure, kind))
     save(arguments.out / f"{name}.csv", encode_points(panels))
+    if module is dual_policy:  # one seed that fails can set the mean of costs that span orders of magnitude
+        medians, _ = dual_policy.draw(results, title.format("median"), median=True)
+        save(arguments.out / f"{name}-median.png", encode_figure(medians, "png"))
     table = claims.aggregation_table(results) if name == "aggregation" else claims.dual_policy_table(results)
     save(arguments.out / f"{name}.md", f"{table}\n".encode())
 

@@ -24,11 +24,15 @@ STYLES = {
 }
 
 
-def draw(comparisons: Sequence[Comparison], title: str) -> tuple[Figure, list[Panel]]:
+def draw(comparisons: Sequence[Comparison], title: str, median: bool = False) -> tuple[Figure, list[Panel]]:
     figure, cells = grid(len(comparisons), title)
     panels = []
     for axes, comparison in zip(cells, comparisons, strict=True):
         panel = Panel(comparison.task, "episodes", comparison.metric, [])
-        panels.append(panel := comparison_panel(comparison, "episodes") if comparison.groups else panel)
+        panel = comparison_panel(comparison, "episodes") if comparison.groups else panel
+        if median:
+            curves = [one._replace(means=one.medians, standard_errors=0 * one.means) for one in panel.curves]
+            panel = panel._replace(curves=curves)
+        panels.append(panel)
         label_panel(axes, draw_panel(axes, panel, STYLES, "log"), panel)
     return figure, panels

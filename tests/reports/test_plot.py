@@ -2,8 +2,11 @@ import csv
 import io
 from pathlib import Path
 
+import numpy as np
 import pytest
 from made_up_runs import write_group, write_run
+
+from dpi_cli.reports.curves import average
 
 
 def points(dpi, *words, columns=("steps", "mean")):
@@ -102,3 +105,9 @@ def test_the_points_can_be_read_again(dpi):
     write_group("runs/b", [3, 5], env="walker", metric="eval_return")
     assert dpi("plot", "runs", "--out", "first.csv").code == dpi("plot", "first.csv", "--out", "second.csv").code == 0
     assert Path("first.csv").read_text() == Path("second.csv").read_text()
+
+
+def test_the_median_is_of_the_seeds_that_got_that_far():
+    steps = np.arange(3.0)
+    curve = average("", [(steps, np.array([1, 2, 3])), (steps, np.array([900, 8, 5])), (steps[:2], np.array([4, 0]))])
+    assert curve.medians.tolist() == [4, 2, 4]

@@ -22,6 +22,7 @@ class Curve(NamedTuple):
     seeds: Int[np.ndarray, " point"]
     """How many got this far, or 0 if that is not known."""
     remark: str = ""
+    medians: Float[np.ndarray, " point"] | None = None
 
 
 class Panel(NamedTuple):
@@ -42,7 +43,8 @@ def average(label: str, series: Sequence[Series]) -> Curve:
     with np.errstate(invalid="ignore", divide="ignore"):
         means = np.nansum(values, 0) / seeds
         errors = np.sqrt(np.nansum((values - means) ** 2, 0) / (seeds - 1) / seeds)
-    return Curve(label, positions, means, errors, seeds)
+    medians = np.ma.median(np.ma.masked_invalid(values), 0).filled(np.nan) if values.size else None
+    return Curve(label, positions, means, errors, seeds, medians=medians)
 
 
 def group_curve(group: Group, axis: str, worst: float) -> Curve:
