@@ -1,7 +1,7 @@
 """What algorithms and the training loop know of an environment."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, Self
 
 import equinox as eqx
@@ -12,7 +12,7 @@ from dpi_cli.core.cost import Cost
 from dpi_cli.core.policy import Policy
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.structure import Structure
-from dpi_cli.errors import UserError
+from dpi_cli.errors import UserError, unknown_name
 from dpi_cli.numerics.arrays import AnyArray
 
 Variant = Mapping[str, float]
@@ -64,6 +64,10 @@ class TaskSpec(eqx.Module):
             raise UserError(
                 f"{algorithm} needs continuous actions, and this environment's are discrete. Use algo=trpo_gae."
             )
+
+    def require_observations(self, setting: str, names: Iterable[str]) -> None:
+        for name in {*names} - {*self.observation_names}:
+            raise unknown_name(f"{setting} observation", name, self.observation_names)
 
 
 class Collector(Protocol):

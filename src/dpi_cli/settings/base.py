@@ -27,6 +27,12 @@ def about(description: str) -> Meta:
     return Meta(description=description)
 
 
+FitWithin = Annotated[
+    dict[str, tuple[Number | None, Number | None]],
+    about("`{name: [low, high]}`: once an observation leaves its range, the rest of the episode is not learned from."),
+]
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Immutable and hashable, so settings can be a static part of a jitted call."""
 

@@ -7,19 +7,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dpi_cli.algorithms.ilqg.expert import Advice, closed_loop_stages, solve_expert
 from dpi_cli.algorithms.ilqg.settings import IlqgSettings
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.cost import CostSum, QuadraticCost
+from dpi_cli.core.fit_within import steps_within
 from dpi_cli.core.memory import require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
 from dpi_cli.core.task import Task, TaskSpec, Variant
 from dpi_cli.core.traced import jit_traced
 from dpi_cli.dynamics.model import DynamicsModel, Transitions, prediction_error
-from dpi_cli.errors import UserError, unknown_name
+from dpi_cli.errors import UserError
 from dpi_cli.networks.train_state import gradient_metrics
 from dpi_cli.numerics.arrays import limiting_factors, masked_mean, merge_leading
 from dpi_cli.numerics.multiplier import Search
@@ -60,9 +61,8 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
                 "aggrevated_ilqg needs a known cost, and this environment has none. "
                 "Give one with env.cost=, or use algo=aggrevated_neural, which learns the reward."
             )
-        for setting in ("fit_within", "posture"):
-            for name in getattr(self.settings, setting).keys() - self.spec.observation_names:
-                raise unknown_name(f"algo.{setting} observation", name, self.spec.observation_names)
+        self.spec.require_observations("algo.fit_within", self.settings.fit_within)
+        self.spec.require_observations("algo.posture", self.settings.posture)
 
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
         settings, width = self.settings, self.spec.observation_size + self.spec.action_size
@@ -99,7 +99,7 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
     def step(self, state: IlqgState, batch: Rollouts, key: PRNGKeyArray) -> tuple[IlqgState, Metrics]:
         settings = self.settings
         episode_cost = masked_mean(batch.costs.sum(-1), batch.valid[..., 0])
-        batch = batch._replace(valid=batch.valid & self._within_ranges(batch.observations))
+        batch = batch._replace(valid=steps_within(batch, settings.fit_within, self.spec))
         policy = state.policy.adapted_to(
             batch.observations, batch.valid, jnp.where(state.iteration, STATISTICS_RATE, 1)
         )
@@ -168,14 +168,6 @@ class AggrevatedIlqg(Algorithm[IlqgState]):
         discount, target_kl = self.settings.discount, self.settings.expert_kl
         expert = solve_expert(stages, episodes.valid, policy.deviation, discount, target_kl, multiplier)
         return model, expert, error_on_new_data
-
-    def _within_ranges(self, observations: Float[Array, "variant env time state"]) -> Bool[Array, "variant env time"]:
-        """True until an episode first leaves `fit_within`. Steps after a failure would distort the model's fit."""
-        outside = jnp.zeros(observations.shape[:-1], bool)
-        for name, (low, high) in self.settings.fit_within.items():
-            values = observations[..., self.spec.observation_names.index(name)]
-            outside |= (values < (-jnp.inf if low is None else low)) | (values > (jnp.inf if high is None else high))
-        return jnp.cumsum(outside, -1) == 0
 
 
 class _ExpectedDisadvantage(NamedTuple):

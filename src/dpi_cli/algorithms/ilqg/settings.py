@@ -9,9 +9,9 @@ from dpi_cli.errors import unknown_name
 from dpi_cli.settings.base import (
     AlgoSettings,
     Count,
+    FitWithin,
     Fraction,
     NonNegative,
-    Number,
     Positive,
     Repeats,
     Widths,
@@ -43,12 +43,7 @@ class IlqgSettings(AlgoSettings, frozen=True, kw_only=True):
     noise: Annotated[Positive, about("Initial standard deviation of the action, before squashing.")] = 0.4
     least_noise: Annotated[NonNegative, about("The learned standard deviation stays above this.")] = 0.15
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
-    fit_within: Annotated[
-        dict[str, tuple[Number | None, Number | None]],
-        about(
-            "`{name: [low, high]}`: once an observation leaves its range, the rest of the episode is not learned from."
-        ),
-    ] = msgspec.field(default_factory=dict)
+    fit_within: FitWithin = msgspec.field(default_factory=dict)
     posture: Annotated[
         dict[str, NonNegative],
         about(

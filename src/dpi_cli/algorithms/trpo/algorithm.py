@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.algorithms.trpo.settings import TrpoSettings
 from dpi_cli.core.algorithm import Algorithm, Metrics
+from dpi_cli.core.fit_within import steps_within
 from dpi_cli.core.memory import require_memory, training_numbers
 from dpi_cli.core.rollouts import Plan, Rollouts
 from dpi_cli.core.sampler import RolloutSampler
@@ -46,6 +47,9 @@ class TrpoGae(Algorithm[TrpoState]):
     settings: TrpoSettings
     spec: TaskSpec
 
+    def __check_init__(self) -> None:
+        self.spec.require_observations("algo.fit_within", self.settings.fit_within)
+
     def sampler(self, task: Task, variants: Sequence[Variant]) -> RolloutSampler:
         plan = Plan(self.settings.lanes, self.settings.lane_steps, streaming=True)
         numbers = training_numbers(self.settings.hidden, len(variants) * plan.envs * plan.length)
@@ -77,6 +81,7 @@ class TrpoGae(Algorithm[TrpoState]):
 
     @jit_traced()
     def step(self, state: TrpoState, batch: Rollouts, key: PRNGKeyArray) -> tuple[TrpoState, Metrics]:
+        batch = _cut_short(batch, steps_within(batch, self.settings.fit_within, self.spec))
         settings, envs, samples = self.settings, merge_leading(batch, 2), merge_leading(batch, 3)
         observations, valid, normalize = samples.observations, samples.valid, state.policy.controller.normalizer
         values, next_values = (
@@ -152,3 +157,10 @@ class TrpoGae(Algorithm[TrpoState]):
             critic.network, score, lambda network: network(fisher_features), radius, self.settings.critic
         )
         return Critic(network, critic.normalizer), report
+
+
+def _cut_short(batch: Rollouts, kept: Bool[Array, "variant env time"]) -> Rollouts:
+    """An episode is truncated at its last kept step, so that the critic stands in for the rest."""
+    dropped = batch.valid & ~kept
+    truncated = batch.truncated | jnp.pad(dropped[..., 1:], ((0, 0), (0, 0), (0, 1)))
+    return batch._replace(valid=kept, truncated=truncated)

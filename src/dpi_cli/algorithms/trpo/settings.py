@@ -2,7 +2,9 @@
 
 from typing import Annotated, ClassVar
 
-from dpi_cli.settings.base import AlgoSettings, Fraction, Horizon, Positive, Repeats, Widths, about
+import msgspec
+
+from dpi_cli.settings.base import AlgoSettings, FitWithin, Fraction, Horizon, Positive, Repeats, Widths, about
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
 
@@ -36,5 +38,6 @@ class TrpoSettings(AlgoSettings, frozen=True, kw_only=True):
         bool, about("Always rewrite the first layers as the observation statistics move, so that the networks do not.")
     ] = False
     hidden: Annotated[Widths, about("Widths of the hidden layers of the policy and the critic.")] = (64, 64)
+    fit_within: FitWithin = msgspec.field(default_factory=dict)
     natural_gradient: PolicyStepSettings = PolicyStepSettings()
     critic: CriticStepSettings = CriticStepSettings()
