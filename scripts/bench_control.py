@@ -40,7 +40,8 @@ def against_references(env: str, seed: int, out: Path) -> str:
     goal = 1.1 * baseline.summary["best_eval_cost"]
     return (
         f"last cost {ours.summary['eval_cost'] / reference:.2f} x (i)LQR's {reference:.4g}; "
-        f"TRPO-GAE's best {goal / 1.1 / reference:.2f} x, within 10% in {steps_to(ours, goal)} steps "
+        f"TRPO-GAE's last {baseline.summary['eval_cost'] / reference:.2f} x "
+        f"and best {goal / 1.1 / reference:.2f} x, within 10% in {steps_to(ours, goal)} steps "
         f"against its {steps_to(baseline, goal)}"
     )
 
