@@ -7,6 +7,7 @@ algo:
   discount: 0.97
   policy_kl: 0.01
   noise: 0.8
+  least_noise: 0.1
   orthogonal: false
   compensate: true
   natural_gradient: {damping: 0.1, fisher_samples: 500}

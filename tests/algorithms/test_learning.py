@@ -76,6 +76,11 @@ def test_trpos_trust_region_is_about_the_policy_that_collected_the_batch():
         assert 0 < moved <= algorithm.settings.policy_kl * 1.001
 
 
+def test_trpos_exploration_stays_above_its_floor():
+    free, floored = (learn(TRPO | {"noise": 0.8, "least_noise": least})[1][-1]["noise"] for least in (0.0, 0.7))
+    assert free < 0.7 <= floored
+
+
 def test_trpo_has_diverged_once_its_critic_is_not_finite():
     experiment = experiment_for(TRPO)
     progress = experiment.advance(experiment.start())

@@ -33,6 +33,11 @@ FitWithin = Annotated[
 ]
 
 
+def require_noise_above_floor(noise: float, least_noise: float) -> None:
+    if least_noise >= noise:
+        raise ValueError(f"algo.noise ({noise}) must be above algo.least_noise ({least_noise})")
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Immutable and hashable, so settings can be a static part of a jitted call."""
 

@@ -16,6 +16,7 @@ from dpi_cli.settings.base import (
     Repeats,
     Widths,
     about,
+    require_noise_above_floor,
 )
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
@@ -58,8 +59,7 @@ class IlqgSettings(AlgoSettings, frozen=True, kw_only=True):
         models = [name for name in self.__struct_fields__ if isinstance(getattr(self, name), ModelSettings)]
         if self.model not in models:
             raise unknown_name("algo.model", self.model, models)
-        if self.least_noise >= self.noise:
-            raise ValueError(f"algo.noise ({self.noise}) must be above algo.least_noise ({self.least_noise})")
+        require_noise_above_floor(self.noise, self.least_noise)
         if self.model == "linear" and self.episodes < 2:
             raise ValueError("the linear model compares episodes, so algo.episodes must be 2 or more")
         if self.update == "imitation" and self.expert_kl == 0:

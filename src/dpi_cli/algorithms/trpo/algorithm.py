@@ -66,8 +66,8 @@ class TrpoGae(Algorithm[TrpoState]):
         network = Mlp.random([self.spec.observation_size, *hidden, 1], "tanh", critic_key, orthogonal=orthogonal)
         critic = Critic(network, Normalizer.identity(1))
         controller = Controller.random(self.spec, hidden, "clip", policy_key, orthogonal=orthogonal)
-        discrete = self.spec.choices is not None
-        policy = CategoricalPolicy(controller) if discrete else GaussianPolicy.around(controller, self.settings.noise)
+        discrete, noises = self.spec.choices is not None, (self.settings.noise, self.settings.least_noise)
+        policy = CategoricalPolicy(controller) if discrete else GaussianPolicy.around(controller, *noises)
         return TrpoState(policy, critic, jnp.int32(0))
 
     def started_from(self, state: TrpoState, controller: Controller, noise: float) -> TrpoState:

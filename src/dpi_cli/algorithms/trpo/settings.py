@@ -4,7 +4,18 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from dpi_cli.settings.base import AlgoSettings, FitWithin, Fraction, Horizon, Positive, Repeats, Widths, about
+from dpi_cli.settings.base import (
+    AlgoSettings,
+    FitWithin,
+    Fraction,
+    Horizon,
+    NonNegative,
+    Positive,
+    Repeats,
+    Widths,
+    about,
+    require_noise_above_floor,
+)
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
 
@@ -33,6 +44,7 @@ class TrpoSettings(AlgoSettings, frozen=True, kw_only=True):
     policy_kl: Annotated[Positive, about("The policy's trust region.")] = 0.04
     critic_kl: Annotated[Positive, about("The critic's trust region, relative to its squared error.")] = 0.3
     noise: Annotated[Positive, about("Initial standard deviation of the action, in half-ranges.")] = 1.0
+    least_noise: Annotated[NonNegative, about("The learned standard deviation stays above this.")] = 0.0
     orthogonal: Annotated[bool, about("Begin with orthogonal hidden layers of gain sqrt(2), not Gaussian ones.")] = True
     compensate: Annotated[
         bool, about("Always rewrite the first layers as the observation statistics move, so that the networks do not.")
@@ -41,3 +53,6 @@ class TrpoSettings(AlgoSettings, frozen=True, kw_only=True):
     fit_within: FitWithin = msgspec.field(default_factory=dict)
     natural_gradient: PolicyStepSettings = PolicyStepSettings()
     critic: CriticStepSettings = CriticStepSettings()
+
+    def __post_init__(self) -> None:
+        require_noise_above_floor(self.noise, self.least_noise)
