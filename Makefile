@@ -1,11 +1,11 @@
-# Needs only Python 3.11 to 3.13 and make. PYTHON= chooses the interpreter.
-PYTHON ?= python3
+# Needs only Python and make. uv finds or fetches the version in .python-version, unless PYTHON= names an interpreter.
 TOOLS := .tools
 UV := $(TOOLS)/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 LOWEST := .lowest
 SB3 := .sb3
+export UV_PYTHON := $(or $(PYTHON),$(shell cat .python-version))
 ARGS ?= env=hopper algo=aggrevated_ilqg
 
 .PHONY: train setup test test-lowest test-sb3 lint docs bench bench-control bench-speed bench-scaling bench-tuning kills
@@ -20,7 +20,7 @@ test: $(READY)
 
 # The built package, with each library that it declares at the lowest version allowed.
 test-lowest: | $(UV)
-	$(UV) venv --quiet --clear --python $(TOOLS)/bin/python $(LOWEST)
+	$(UV) venv --quiet --clear $(LOWEST)
 	$(UV) pip install --quiet --python $(LOWEST)/bin/python --no-compile-bytecode --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,onnx slurm tensorboard video) .
 	$(LOWEST)/bin/python scripts/smoke.py
@@ -58,19 +58,16 @@ kills: $(READY)
 	$(BIN)/python scripts/kill_runs.py
 
 $(UV):
-	$(PYTHON) -m venv $(TOOLS)
+	$(or $(PYTHON),python3) -m venv $(TOOLS)
 	$(TOOLS)/bin/pip install --quiet uv
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --python $(TOOLS)/bin/python
+	$(UV) sync --frozen
 	touch $@
 
-# PyTorch is large, so it gets an environment of its own. pip installs it, so that pip's settings can name a CPU build.
+# PyTorch is large, so it gets an environment of its own.
 $(SB3)/.ready: pyproject.toml uv.lock | $(UV)
-	$(TOOLS)/bin/python -m venv $(SB3)
-	$(SB3)/bin/pip install --quiet --no-compile torch==2.13.0
-	$(UV) export --quiet --frozen --no-dev --no-hashes --extra sb3 --prune torch --output-file $(SB3)/requirements.txt
-	$(UV) pip install --quiet --python $(SB3)/bin/python --no-compile-bytecode --requirements $(SB3)/requirements.txt pytest
+	UV_PROJECT_ENVIRONMENT=$(SB3) $(UV) sync --quiet --frozen --no-compile-bytecode --extra sb3
 	touch $@
 
 -include scripts/*.mk

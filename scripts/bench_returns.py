@@ -53,7 +53,7 @@ class Run(NamedTuple):
     """Of the whole command."""
 
     @classmethod
-    def read(cls, directory: Path) -> "Run":
+    def read(cls, directory: Path) -> Run:
         usage = json.loads((directory / "usage.json").read_text())
         rows = [json.loads(line) for line in (directory / "metrics.jsonl").read_text().splitlines()]
         evaluated = [

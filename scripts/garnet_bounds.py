@@ -117,7 +117,7 @@ class Iteration(NamedTuple):
     """Epsilon."""
 
     @classmethod
-    def of(cls, mdp: DenseMdp, policy: np.ndarray, expert_radius: float, radius: float) -> "Iteration":
+    def of(cls, mdp: DenseMdp, policy: np.ndarray, expert_radius: float, radius: float) -> Iteration:
         expert, visitation = best_expert(mdp, policy, expert_radius), mdp.visitation(policy)
         updated = best_update(policy, visitation, disadvantages := mdp.disadvantages(expert), radius)
         by_state, gain = (updated * disadvantages).sum(1), mdp.cost(policy) - mdp.cost(expert)

@@ -13,6 +13,6 @@ bench-returns: $(READY) $(PEERS)/.ready
 	$(BIN)/python scripts/bench_returns.py --peer-python $(PEERS)/bin/python $(RETURNS_ARGS)
 
 $(PEERS)/.ready: | $(UV)
-	$(UV) venv --quiet --allow-existing --python $(TOOLS)/bin/python $(PEERS)
+	$(UV) venv --quiet --allow-existing $(PEERS)
 	$(UV) pip install --quiet --python $(PEERS)/bin/python sb3-contrib==2.9.2 sbx-rl==0.28.0 "gymnasium[mujoco]"
 	touch $@

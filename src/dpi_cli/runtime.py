@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import warnings
-import zlib
+from compression import zstd
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +48,11 @@ def heal_compile_cache() -> None:
 
 
 def _removed_if_broken(entry: Path) -> bool:
-    """The warning names only the function, which may have many entries. Each is a zlib stream with a checksum."""
+    """The warning names only the function, which may have many entries. Each is one Zstandard frame."""
     with contextlib.suppress(OSError):
         try:
-            zlib.decompress(entry.read_bytes())
-        except zlib.error:
+            zstd.decompress(entry.read_bytes())
+        except zstd.ZstdError:
             entry.unlink()
             return True
     return False

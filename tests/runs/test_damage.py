@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-import zlib
+from compression import zstd
 from pathlib import Path
 
 import pytest
@@ -147,4 +147,4 @@ def test_a_compile_cache_entry_that_was_cut_short_is_written_again(tmp_path):
     (entry,) = tmp_path.glob("jit_sin-*")
     entry.write_bytes(entry.read_bytes()[:100])
     assert b"compilation cache" not in compile_().stderr
-    assert zlib.decompress(entry.read_bytes())
+    assert zstd.decompress(entry.read_bytes())

@@ -66,7 +66,7 @@ def test_tpe_at_40_trials_comes_nearer_the_minimum_than_random_search_at_80(tmp_
 @pytest.mark.parametrize("workers", [1, 4])
 def test_poor_trials_are_pruned_and_the_best_is_not(tmp_path, workers):
     winner, trials, launched = search(tmp_path, workers=workers, sampler="random", trials=30)
-    assert trials[0].values == {"algo.policy_kl": "0.05", "algo.noise": "0.8"}  # the defaults
+    assert trials[0].values == {"algo.policy_kl": "0.01", "algo.noise": "0.8"}  # the defaults
     assert winner is min(trials, key=lambda trial: bowl(compose("a", trial.values, 0)))
     assert sum(trial.status == "pruned" for trial in trials) >= 10
     assert [run.steps for run in launched].count(300) == 30
@@ -131,7 +131,7 @@ def test_no_values_are_tried_twice_and_invalid_ones_use_no_trial(tmp_path):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda text: "", lambda text: text[:-40], lambda text: text.replace('"0.05"', '"0.06"'), lambda text: "[1]"],
+    [lambda text: "", lambda text: text[:-40], lambda text: text.replace('"0.01"', '"0.06"'), lambda text: "[1]"],
     ids=["empty", "cut", "altered", "foreign"],
 )
 def test_a_damaged_study_is_restored_or_left_as_it_is(tmp_path, damage):

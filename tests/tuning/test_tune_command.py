@@ -14,7 +14,7 @@ from dpi_cli.runs.directory import RunDirectory
 from dpi_cli.tuning.space import Choice, Interval
 from dpi_cli.tuning.study import Trial
 
-RANGE = "algo.policy_kl=tag(log,interval(1e-3,0.01))"
+RANGE = "algo.policy_kl=tag(log,interval(1e-3,0.005))"
 SEARCH = ("tune", *QUICK_RUN, "steps=840", RANGE, "seed=0,1", "fresh_seeds=1", "out=my search")
 
 
@@ -36,7 +36,7 @@ def test_a_search_goes_on_and_its_file_trains_the_winner(dpi):
 
     verdict = json.loads(Path("my search/verdict.json").read_text())
     fresh = RunDirectory.open("my search/fresh/defaults/cartpole-seed1000")
-    assert fresh.settings().algo.policy_kl == 0.05
+    assert fresh.settings().algo.policy_kl == 0.01
     assert verdict["defaults"] == {"cartpole": [fresh.summary()["eval_cost"]]}
     assert dpi(*printed_command(result), "out=again").code == 0
     assert timeless_rows("again") == timeless_rows(f"my search/trials/{verdict['trial']:03}/cartpole-seed0")

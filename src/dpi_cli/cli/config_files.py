@@ -39,7 +39,7 @@ class ConfigFiles:
         self.notices: list[str] = []
         self._used: set[Path] = set()
 
-    def __deepcopy__(self, memo: Any) -> "ConfigFiles":
+    def __deepcopy__(self, memo: Any) -> ConfigFiles:
         """Hydra copies its sources for each composition. All share one reading of each file."""
         return self
 

@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
+from unittest import mock
 
 import hydra
 import msgspec
@@ -100,7 +101,8 @@ def _run_hydra(composer: Composer, arguments: Sequence[str], **variables: str) -
     sys.argv, root.handlers = ["dpi", *arguments], []
     os.environ.update(variables, HYDRA_FULL_ERROR="1")  # so that its errors are raised, and can be shortened
     try:
-        with composer.as_hydra():
+        # argparse checks that each help is text, and Hydra 1.3 gives one as an object. Its help is never shown here.
+        with composer.as_hydra(), mock.patch.object(argparse.ArgumentParser, "_check_help"):
             hydra.main(str(BUILT_IN), composer.files.primary, HYDRA_VERSION)(lambda config: None)()
     finally:
         sys.argv, root.handlers = argv, handlers

@@ -39,7 +39,7 @@ def load_named_policy(arguments: argparse.Namespace) -> tuple["RunDirectory", "S
     return directory, saved
 
 
-def open_named_run(arguments: argparse.Namespace, overrides: Sequence[str] = ()) -> "OpenedRun":
+def open_named_run(arguments: argparse.Namespace, overrides: Sequence[str] = ()) -> OpenedRun:
     """The policy of `load_named_policy`, with the run's environment as changed by `overrides`."""
     directory, saved = load_named_policy(arguments)
 

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import equinox as eqx
 from jaxtyping import ArrayLike, PRNGKeyArray
@@ -12,11 +12,10 @@ from dpi_cli.core.sampler import Sampler
 from dpi_cli.core.task import Task, Variant
 from dpi_cli.errors import UserError
 
-State = TypeVar("State")
 Metrics = Mapping[str, ArrayLike]
 
 
-class Algorithm(eqx.Module, Generic[State]):
+class Algorithm[State](eqx.Module):
     """Built from (settings, task spec), and raises `UserError` there if the two do not fit.
 
     The state is a pytree of arrays with fixed shapes: the loop checkpoints it, and nothing else is remembered.

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -12,10 +12,8 @@ import numpy as np
 
 from dpi_cli.settings.base import Settings
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def jit_traced(**options: Any) -> Callable[[Method], Method]:
+def jit_traced[Method: Callable[..., Any]](**options: Any) -> Callable[[Method], Method]:
     """`eqx.filter_jit`, in which each non-zero float of the `Settings` in the first argument is a traced scalar.
 
     Zero stays a Python number, because it may switch a part of the program off: see `is_zero`.

@@ -24,7 +24,7 @@ class Counts(NamedTuple):
 
     def added(
         self, states: Int[Array, " sample"], actions: Int[Array, " sample"], reached: Int[Array, " sample"]
-    ) -> "Counts":
+    ) -> Counts:
         def fill(waiting: Bool[Array, " sample"], slot: Counts) -> tuple[Bool[Array, " sample"], Counts]:
             claims = waiting & (slot.successors[states, actions] == EMPTY)
             successors = slot.successors.at[states, actions].max(jnp.where(claims, reached, EMPTY))

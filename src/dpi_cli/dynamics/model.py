@@ -27,12 +27,12 @@ class Transitions(NamedTuple):
     """Steps since the episode began."""
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...], spec: TaskSpec) -> "Transitions":
+    def empty(cls, shape: tuple[int, ...], spec: TaskSpec) -> Transitions:
         inputs = jnp.zeros((*shape, spec.observation_size + spec.action_size))
         return cls(inputs, jnp.zeros((*shape, spec.observation_size)), jnp.zeros(shape, bool))
 
     @classmethod
-    def of(cls, batch: Rollouts, **optional: Float[Array, " *batch"] | Int[Array, " *batch"]) -> "Transitions":
+    def of(cls, batch: Rollouts, **optional: Float[Array, " *batch"] | Int[Array, " *batch"]) -> Transitions:
         inputs = jnp.concatenate([batch.observations, batch.actions], -1)
         return cls(inputs, batch.next_observations - batch.observations, batch.valid, **optional)
 

@@ -1,19 +1,17 @@
 """A replay buffer of fixed capacity."""
 
 import dataclasses
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-Rows = TypeVar("Rows")
-
 RECENT_SHARE = 0.2
 
 
-class Replay(eqx.Module, Generic[Rows]):
+class Replay[Rows](eqx.Module):
     rows: Rows
     """Any pytree of arrays whose first axis is the capacity."""
     added: Int[Array, ""]

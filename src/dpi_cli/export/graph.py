@@ -35,16 +35,16 @@ class Symbol:
     def __array_namespace__(self) -> Any:
         return sys.modules[__name__]
 
-    def __add__(self, other: Any) -> "Symbol":
+    def __add__(self, other: Any) -> Symbol:
         return _elementwise("add", self, other)
 
-    def __sub__(self, other: Any) -> "Symbol":
+    def __sub__(self, other: Any) -> Symbol:
         return _elementwise("subtract", self, other)
 
-    def __mul__(self, other: Any) -> "Symbol":
+    def __mul__(self, other: Any) -> Symbol:
         return _elementwise("multiply", self, other)
 
-    def __truediv__(self, other: Any) -> "Symbol":
+    def __truediv__(self, other: Any) -> Symbol:
         return _elementwise("divide", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -64,10 +64,10 @@ class Symbol:
         indices = np.arange(self.width)[index[-1]]
         return self._take(indices) if len(indices) else np.zeros(0, np.float32)
 
-    def astype(self, dtype: Any) -> "Symbol":
+    def astype(self, dtype: Any) -> Symbol:
         return self
 
-    def _take(self, indices: np.ndarray) -> "Symbol":
+    def _take(self, indices: np.ndarray) -> Symbol:
         return self if np.array_equal(indices, range(self.width)) else Symbol("take", (self, indices), len(indices))
 
 

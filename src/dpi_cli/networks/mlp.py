@@ -67,7 +67,7 @@ class Mlp(eqx.Module):
                 return jax.nn.initializers.orthogonal(2**0.5)(key, shape)
             return jax.random.normal(key, shape) / shape[0] ** 0.5
 
-        *hidden, last = map(draw, jax.random.split(key, len(sizes) - 1), itertools.pairwise(sizes))
+        *hidden, last = map(draw, jax.random.split(key, len(sizes) - 1), itertools.pairwise(sizes), strict=True)
         return cls((*hidden, last * output_scale), tuple(jnp.zeros(size) for size in sizes[1:]), activation)
 
     def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:

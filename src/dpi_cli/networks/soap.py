@@ -33,7 +33,7 @@ class SoapState(NamedTuple):
     steps: Float[Array, ""]
     mean_norm: Float[Array, ""]
 
-    def with_new_bases(self) -> "SoapState":
+    def with_new_bases(self) -> SoapState:
         """Rotate to the eigenvectors of the present covariances. This is costly: call it every few dozen steps."""
 
         def rotated(layer: _Layer) -> _Layer:

@@ -11,8 +11,6 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from dpi_cli.numerics.arrays import Tree
-
 DIGEST = "sha256"
 """The header's key for a digest of all the rest. Files of format version 1 have none."""
 
@@ -26,7 +24,7 @@ def named_arrays(tree: Any) -> dict[str, np.ndarray]:
     return {_name(path): np.asarray(leaf, order="C") for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def fill_tree(template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
+def fill_tree[Tree](template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
     """`template` with each leaf replaced by the array of its name. Raises `KeyError` or `ValueError` on a misfit."""
 
     def fill(path: Any, leaf: Any) -> Any:

@@ -1,15 +1,12 @@
 """Small helpers for arrays and trees of arrays."""
 
-from typing import TypeAlias, TypeVar
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-AnyArray: TypeAlias = jax.Array | np.ndarray
-Tree = TypeVar("Tree")
-Entries: TypeAlias = tuple[int, ...] | slice | int | None
+type AnyArray = jax.Array | np.ndarray
+type Entries = tuple[int, ...] | slice | int | None
 
 TINY = 1e-30
 """Guards a division without setting a scale: costs may be a million times smaller than usual."""
@@ -32,21 +29,21 @@ def limit_norms(vectors: Float[Array, "*batch size"], multiple: float) -> Float[
     return vectors * limiting_factors(vectors, multiple)[..., None]
 
 
-def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
+def select[Tree](condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda first, second: jnp.where(condition, first, second), if_true, if_false)
 
 
-def take(tree: Tree, entries: Entries) -> Tree:
+def take[Tree](tree: Tree, entries: Entries) -> Tree:
     """These entries of every array's last axis. None is all of them."""
     index = np.array(entries, int) if isinstance(entries, tuple) else entries
     return tree if index is None else jax.tree.map(lambda values: values[..., index], tree)
 
 
-def merge_leading(tree: Tree, axes: int) -> Tree:
+def merge_leading[Tree](tree: Tree, axes: int) -> Tree:
     """Join the first `axes` axes of every array into one."""
     return jax.tree.map(lambda leaf: leaf.reshape(np.prod(leaf.shape[:axes]), *leaf.shape[axes:]), tree)
 
 
-def host_copy(tree: Tree) -> Tree:
+def host_copy[Tree](tree: Tree) -> Tree:
     """NumPy copies, which outlive a donation of the originals."""
     return jax.tree.map(np.array, tree)

@@ -1,7 +1,7 @@
 """The search for the trust region's Lagrange multiplier (Dual Policy Iteration, appendix B.2)."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +9,13 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from dpi_cli.numerics.arrays import select
 
-Expert = TypeVar("Expert")
-
 SMALLEST, LARGEST = 1e-6, 1e12
 """The multiplier's range, for costs scaled to be near 1."""
 TOLERANCE = 0.1
 MOST_TRIALS = 30
 
 
-class Search(NamedTuple, Generic[Expert]):
+class Search[Expert](NamedTuple):
     multiplier: Float[Array, ""]
     kl: Float[Array, ""]
     expert: Expert
@@ -26,7 +24,7 @@ class Search(NamedTuple, Generic[Expert]):
     trials: Int[Array, ""]
 
 
-def search_multiplier(
+def search_multiplier[Expert](
     solve: Callable[[Float[Array, ""]], tuple[Float[Array, ""], Expert]], target_kl: float, warm_start: ArrayLike
 ) -> Search[Expert]:
     """Find a multiplier at which `solve(multiplier) -> (kl, expert)` comes within 10% of `target_kl`.

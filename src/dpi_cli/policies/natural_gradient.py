@@ -1,20 +1,19 @@
 """Natural-gradient steps inside a trust region (Dual Policy Iteration, equations 15 and 16)."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from dpi_cli.numerics.arrays import TINY, Tree, masked_mean, select
+from dpi_cli.numerics.arrays import TINY, masked_mean, select
 from dpi_cli.policies.stochastic import StochasticPolicy
 from dpi_cli.settings.natural_gradient import NaturalGradientSettings
 
 Scalar = Float[Array, ""]
 Flat = Float[Array, " parameter"]
-PolicyType = TypeVar("PolicyType", bound=StochasticPolicy)
 
 AIM = 0.9
 """The share of the trust region that a step aims for, so that it is seldom cut for a slight overshoot."""
@@ -43,7 +42,7 @@ def fisher_product(
     return lambda vector: backward(forward(vector) / len(values))[0]
 
 
-def natural_gradient_update(
+def natural_gradient_update[Tree](
     parameters: Tree,
     score: Callable[[Tree], Score],
     coordinates: Callable[[Tree], Float[Array, "sample coordinate"]],
@@ -97,7 +96,7 @@ def spread_sample(mask: Bool[Array, " sample"], size: int) -> Int[Array, " chose
     return jnp.searchsorted(counts, (jnp.arange(size) + 0.5) * (counts[-1] / size))
 
 
-def improve_policy(
+def improve_policy[PolicyType: StochasticPolicy](
     policy: PolicyType,
     observations: Float[Array, "sample state"],
     mask: Bool[Array, " sample"],

@@ -27,7 +27,7 @@ class Gaussian(NamedTuple):
         squared = ((latent - self.mean) / self.deviation) ** 2
         return -jnp.sum(0.5 * squared + jnp.log(self.deviation) + 0.5 * math.log(2 * math.pi), -1)
 
-    def kl(self, other: "Gaussian") -> Float[Array, " *batch"]:
+    def kl(self, other: Gaussian) -> Float[Array, " *batch"]:
         ratio = self.deviation / other.deviation
         return jnp.sum(0.5 * (((self.mean - other.mean) / other.deviation) ** 2 + ratio**2 - 1) - jnp.log(ratio), -1)
 
@@ -43,7 +43,7 @@ class Categorical(NamedTuple):
     def log_probability(self, latent: Float[Array, "*batch choice"]) -> Float[Array, " *batch"]:
         return jnp.take_along_axis(self.log_probabilities, jnp.argmax(latent, -1, keepdims=True), -1)[..., 0]
 
-    def kl(self, other: "Categorical") -> Float[Array, " *batch"]:
+    def kl(self, other: Categorical) -> Float[Array, " *batch"]:
         return jnp.sum(jnp.exp(self.log_probabilities) * (self.log_probabilities - other.log_probabilities), -1)
 
     def fisher_coordinates(self) -> Float[Array, "*batch coordinate"]:

@@ -3,7 +3,7 @@
 import collections
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from dpi_cli.reports.runs import Run, episode_set
 BUDGETS = ("steps", "iterations")
 LONGEST_VALUE = 60
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 Settings = Mapping[str, Any]
 
 
@@ -200,7 +198,7 @@ def _repeats_a_seed(runs: Sequence[Run]) -> bool:
     return len({run.seed for run in runs}) < len(runs)
 
 
-def split(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def split[Item, Key: Hashable](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     parts = collections.defaultdict(list)
     for item in items:
         parts[key(item)].append(item)

@@ -16,7 +16,7 @@ class Method(NamedTuple):
     rival: str = ""
     improvement: Estimate = Estimate()
 
-    def chance(self, other: "Method") -> Estimate:
+    def chance(self, other: Method) -> Estimate:
         return chance_of_more(list(zip(self.scores, other.scores, strict=True)))
 
 

@@ -174,7 +174,7 @@ def _with_arrivals(standing: Standing, threshold: float, task_start: float, sign
         arrivals.append([run.counters[axis][past][0] if arrived else math.inf for axis in ("steps", "seconds")])
     if not arrivals:
         return standing
-    steps, seconds = np.median(arrivals, 0).tolist()
+    steps, seconds = (float(np.median(column)) for column in zip(*arrivals, strict=True))
     reached = sum(math.isfinite(steps) for steps, _ in arrivals)
     return standing._replace(reached=reached, steps_to_threshold=steps, seconds_to_threshold=seconds)
 

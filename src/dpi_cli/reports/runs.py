@@ -103,7 +103,7 @@ def read_run(path: Path, metric: str | None = None, names: set[str] | None = Non
             if name in last and name != metric and name.startswith(episodes)
         }
         direction = direction_of(metric, declared)
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise UserError(f"{directory.metrics_path} has a row that lacks a number. Restore it.") from None
     if rows and "compile_seconds" not in rows[-1]:
         counters["seconds"] = _without_compiling(counters["seconds"])
@@ -126,7 +126,7 @@ def _env_defaults(schema: str) -> dict[str, Any]:
         return {}
     try:
         fields = msgspec.structs.fields(pkgutil.resolve_name(schema))
-    except (AttributeError, ImportError, TypeError, ValueError):
+    except AttributeError, ImportError, TypeError, ValueError:
         return {}
     defaults = {field.name: field.default for field in fields if field.default is not msgspec.NODEFAULT}
     return flatten(msgspec.json.decode(msgspec.json.encode(defaults)), "env.")

@@ -25,7 +25,10 @@ def as_text(report: Report) -> str:
     for title, rows, notes in all_tables(report):
         labels = [row.pop(LABEL_COLUMN) for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([*map(str.rjust, row, widths), label]) for row, label in zip(rows, labels, strict=True)]
+        lines = [
+            "  ".join([*map(str.rjust, row, widths, strict=True), label])
+            for row, label in zip(rows, labels, strict=True)
+        ]
         blocks.append([title, *lines, *notes])
     blocks.append(textwrap.wrap(KEY, WIDTH))
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks) + "\n"

@@ -63,7 +63,7 @@ class Checkpoints:
                 copies = {name: bytes(self._load(blocks)) for name, blocks in header.get("copies", {}).items()}
                 self._kept = {path: _blocks_of(header)}
                 return Checkpoint(arrays, header["notes"], copies)
-            except (FileNotFoundError, KeyError, TypeError, ValueError):
+            except FileNotFoundError, KeyError, TypeError, ValueError:
                 announce(f"Checkpoint {path.name} is damaged.")
         return None
 

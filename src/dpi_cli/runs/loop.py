@@ -158,7 +158,7 @@ class _Loop:
                 self._save(progress)
             try:
                 progress = experiment.advance(progress)
-            except (Exception, SystemExit):
+            except Exception, SystemExit:
                 # Keep the iterations since the last checkpoint, unless the algorithm has already donated the state.
                 leaves = jax.tree.leaves(progress.arrays)
                 if not any(isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in leaves):

@@ -70,7 +70,7 @@ def _extendable(runs: Sequence[_Earlier], job: RunSettings, parent: Path) -> lis
     """The longest run within the job's budget first. Another sweep's or a search's runs keep their budgets."""
     nearby = [run for run in runs if parent in run.path.parents[:2]]
     own = [run for run in nearby if run.path.parent == parent or not (run.path.parent / SWEEP_RECORD).exists()]
-    within = [run for run in own if all(map(float.__le__, budget(run.settings), budget(job)))]
+    within = [run for run in own if all(map(float.__le__, budget(run.settings), budget(job), strict=True))]
     # A longer run that dpi named is this command's own, which is then refused if it has used more than the budget.
     longer = [run for run in own if run.path.parent == parent and run.path.name.endswith(f"-seed{job.seed}")]
     return sorted(within, key=lambda run: budget(run.settings), reverse=True) or longer

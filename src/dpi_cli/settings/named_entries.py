@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from dpi_cli.errors import UserError
-from dpi_cli.settings.validation import SettingsType, parse
+from dpi_cli.settings.base import Settings
+from dpi_cli.settings.validation import parse
 
 Entries = dict[Any, Any]
 
@@ -19,7 +20,7 @@ def flat_entries(values: Mapping[Any, Any] | Sequence[str | int], setting: str) 
     return merged
 
 
-def parse_entries(
+def parse_entries[SettingsType: Settings](
     values: Mapping[Any, Any] | Sequence[str | int], schema: type[SettingsType], setting: str
 ) -> dict[str, SettingsType]:
     return {

@@ -9,7 +9,7 @@ import sys
 import types
 import typing
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import inspect as kinds
@@ -18,11 +18,8 @@ from dpi_cli.errors import UserError, unknown_name
 from dpi_cli.settings import user_code
 from dpi_cli.settings.base import LARGEST_NUMBER, Component, Settings
 
-SettingsType = TypeVar("SettingsType", bound=Settings)
-ComponentType = TypeVar("ComponentType", bound=Component)
 
-
-def parse(values: Any, schema: type[SettingsType], prefix: str = "") -> SettingsType:
+def parse[SettingsType: Settings](values: Any, schema: type[SettingsType], prefix: str = "") -> SettingsType:
     """Check `values` against `schema`. Messages put `prefix` before each key."""
     _refuse_nan(values, prefix)
     try:
@@ -32,12 +29,12 @@ def parse(values: Any, schema: type[SettingsType], prefix: str = "") -> Settings
         raise UserError(f"Bad settings: {str(error).partition(' - at `$')[0].rstrip('.')}.") from None
 
 
-def parse_component(values: Any, base: type[ComponentType], group: str) -> ComponentType:
+def parse_component[ComponentType: Component](values: Any, base: type[ComponentType], group: str) -> ComponentType:
     """Check an `env` or `algo` group against the schema that it names."""
     return parse(values, schema_of(values, base, group), group)
 
 
-def schema_of(values: Any, base: type[ComponentType], group: str) -> type[ComponentType]:
+def schema_of[ComponentType: Component](values: Any, base: type[ComponentType], group: str) -> type[ComponentType]:
     if not isinstance(values, Mapping) or not isinstance(values.get("schema"), str):
         raise UserError(
             f"The {group} file names no schema. Begin it with 'defaults: [NAME]' to build on one from 'dpi list'."

@@ -75,7 +75,7 @@ class HostTask(Task):
         """None if its simulators are independent. Otherwise always the same object."""
         return None
 
-    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "HostCollector":
+    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> HostCollector:
         require_room_for_batch(self.spec, plan, len(variants), SIMULATOR_NUMBERS)
         return HostCollector(self, plan, variants)
 
@@ -174,7 +174,7 @@ class HostCollector:
         actions = np.zeros((*shape, self._spec.action_size), np.float32)
         latents: np.ndarray = np.zeros(0)
         costs = np.zeros(shape, np.float32)
-        terminated, truncated, stepped, failed = np.zeros((4, *shape), bool)
+        terminated, truncated, stepped, failed = (np.zeros(shape, bool) for _ in range(4))
         running, act, horizon = indices.tolist(), policy.act, self._spec.horizon
 
         # Sensor noise has its own stream, so that it does not change where episodes start.

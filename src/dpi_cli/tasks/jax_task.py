@@ -74,7 +74,7 @@ class JaxTask(Task):
             for name, value in self.nominal.items()
         }
 
-    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> "ScanCollector":
+    def collector(self, plan: Plan, variants: Sequence[Variant] = NOMINAL) -> ScanCollector:
         require_room_for_batch(self.spec, plan, len(variants))
         return ScanCollector(self, self.stacked_parameters(variants), len(variants), plan)
 

@@ -9,11 +9,8 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from dpi_cli.runtime import THREADS_VARIABLE
-
-Result = TypeVar("Result")
 
 RETRY_PERIOD, RETRY_LENGTH = 400, 8
 """In every period, this many calls take the way that has been slower."""
@@ -27,7 +24,7 @@ class Lockstep:
         self._calls, self._pace = 0, {False: 0.0, True: 0.0}
         """Recent seconds for each simulator, by whether the work was shared."""
 
-    def map(self, step: Callable[[int], Result], indices: Sequence[int]) -> list[Result]:
+    def map[Result](self, step: Callable[[int], Result], indices: Sequence[int]) -> list[Result]:
         if self._helper is None or len(indices) < 2:
             return [step(index) for index in indices]
         self._calls += 1
@@ -39,7 +36,7 @@ class Lockstep:
         return results
 
 
-def _share(helper: ThreadPoolExecutor, step: Callable[[int], Result], indices: Sequence[int]) -> list[Result]:
+def _share[Result](helper: ThreadPoolExecutor, step: Callable[[int], Result], indices: Sequence[int]) -> list[Result]:
     waiting, results = iter(indices), {}
 
     def work() -> None:

@@ -1,5 +1,7 @@
 """What both collectors do to a raw batch."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,19 +31,20 @@ def mask_invalid(raw: Rollouts) -> Rollouts:
 
 def first_non_finite(raw: Rollouts, spec: TaskSpec, streaming: bool = False) -> str | None:
     """What broke in the first failed episode of a batch that is not yet masked, with the remedy."""
-    broken = np.argwhere(np.asarray(raw.stepped) & (np.asarray(raw.failed) | ~np.isfinite(raw.costs)))
+    batch: Any = jax.device_get(raw)
+    broken = np.argwhere(batch.stepped & (batch.failed | ~np.isfinite(batch.costs)))
     if not len(broken):
         return None
     place = tuple(broken[0])
     after = "during an episode" if streaming else f"at step {place[-1] + 1}"
-    for observation, when in ((raw.observations[place], "at the reset"), (raw.next_observations[place], after)):
+    for observation, when in ((batch.observations[place], "at the reset"), (batch.next_observations[place], after)):
         for entry in np.flatnonzero(~np.isfinite(observation)):
             name = spec.observation_names[entry]
             return f"Observation {name} is {_named(observation[entry])} {when}. Mend the environment there."
-    if not np.isfinite(cost := raw.costs[place]):
+    if not np.isfinite(cost := batch.costs[place]):
         return f"The {'reward' if spec.has_reward else 'cost'} is {_named(cost)} {after}. Check its formula."
     return f"The observation grew beyond the range of float32 {after}. Shorten the environment's time step."
 
 
-def _named(value: jax.Array) -> str:
+def _named(value: float) -> str:
     return "NaN" if np.isnan(value) else "infinite"

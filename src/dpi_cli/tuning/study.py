@@ -116,7 +116,7 @@ def _read_copy(path: Path) -> Study | None:
         return None
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except ValueError, msgspec.DecodeError, RecursionError:
         return None
     if stored.format_version > FORMAT_VERSION:
         raise UserError(f"{path} was written by a later release of dpi. Upgrade, or choose another out=.")

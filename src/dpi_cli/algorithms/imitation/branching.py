@@ -42,7 +42,7 @@ class Visits(NamedTuple):
     def observations(self) -> Float[np.ndarray, "visit state"]:
         return np.asarray(self.rollouts.observations)[self.variants, self.envs, self.times]
 
-    def take(self, rows: np.ndarray) -> "Visits":
+    def take(self, rows: np.ndarray) -> Visits:
         return self._replace(variants=self.variants[rows], envs=self.envs[rows], times=self.times[rows])
 
 

@@ -50,7 +50,7 @@ def _handed_over(run: Path) -> str:
         return "policy.safetensors"
     try:
         is_best = json.loads(path.read_bytes()).get("hand_over", {}).get("policy") == "best"
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise UserError(f"{path} is damaged. Restore it with 'dpi eval', or name a .safetensors file.") from None
     return "best_policy.safetensors" if is_best else "policy.safetensors"
 

@@ -88,7 +88,7 @@ class Labels(NamedTuple):
     def size(self) -> int:
         return len(self.observations)
 
-    def take(self, rows: slice | np.ndarray) -> "Labels":
+    def take(self, rows: slice | np.ndarray) -> Labels:
         return Labels(*(array[rows] for array in self))
 
 
@@ -106,7 +106,7 @@ class Reservoir(NamedTuple):
     def kept(self) -> Labels:
         return self.storage.take(slice(int(self.seen)))
 
-    def added(self, labels: Labels, generator: np.random.Generator) -> "Reservoir":
+    def added(self, labels: Labels, generator: np.random.Generator) -> Reservoir:
         """Reservoir sampling. It writes into the storage, so this reservoir must not be used again."""
         numbers, capacity = self.seen + np.arange(labels.size), self.storage.size
         slots = np.where(numbers < capacity, numbers, generator.integers(numbers + 1))

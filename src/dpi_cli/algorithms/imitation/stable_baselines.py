@@ -61,7 +61,7 @@ class StableBaselinesModel:
                 return -policy.q_net(inputs).numpy()[np.arange(len(actions)), actions[:, 0].astype(int)]
             values = policy.critic(inputs, torch.as_tensor(policy.scale_action(actions), dtype=torch.float32))
         critics = values if isinstance(values, tuple) else [values]
-        return -np.mean([critic.numpy().reshape(len(actions), -1).mean(1) for critic in critics], 0)
+        return -np.array([critic.numpy().reshape(len(actions), -1).mean(1) for critic in critics]).mean(0)
 
     def _normalized(self, observations: Float[np.ndarray, "batch state"]) -> np.ndarray:
         observations = observations.reshape(-1, *self._shape)

@@ -68,7 +68,7 @@ def imagine(
 
         def closed_loop(states: Array, offsets: Array) -> tuple[tuple, tuple]:
             outputs = mean_and_log_deviation(controller.network(states if sensor is None else states + sensor))
-            mean, log_deviation = map(jnp.add, outputs, jnp.split(offsets, 2, -1))
+            mean, log_deviation = map(jnp.add, outputs, jnp.split(offsets, 2, -1), strict=True)
             latents = mean + jnp.exp(log_deviation) * draw
             actions = controller.action_transform(latents)
             reached, costs = model.step(states, actions, error, structure)

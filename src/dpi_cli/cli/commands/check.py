@@ -71,7 +71,7 @@ def _verdict(faults: list[str]) -> int:
     return int(bool(faults))
 
 
-def _layout(task: "Task", findings: "Findings") -> list[str]:
+def _layout(task: Task, findings: Findings) -> list[str]:
     spec = task.spec
     actions = spec.action_names or [""] * spec.action_size
     width = max(map(len, [*spec.observation_names, *actions]))
@@ -93,7 +93,7 @@ def _layout(task: "Task", findings: "Findings") -> list[str]:
     ]
 
 
-def _facts(task: "Task", findings: "Findings") -> list[str]:
+def _facts(task: Task, findings: Findings) -> list[str]:
     spec, period = task.spec, task.spec.control_period
     cost = "of unknown form"
     if spec.cost is not None or spec.has_reward:

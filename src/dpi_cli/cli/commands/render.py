@@ -71,7 +71,7 @@ def _command(text: str) -> tuple[str, list[float]]:
     raise argparse.ArgumentTypeError(f"'{text}' is not NAME=NUMBER or NAME=X,Y,Z")
 
 
-def _commanded(task: "Task", arguments: argparse.Namespace) -> "Task":
+def _commanded(task: Task, arguments: argparse.Namespace) -> Task:
     from dpi_cli.tasks.language.task import LanguageTask
 
     if isinstance(task, LanguageTask) and task.commands:
@@ -81,7 +81,7 @@ def _commanded(task: "Task", arguments: argparse.Namespace) -> "Task":
     return task
 
 
-def _film(task: "Task", policy: "Policy", seed: int, kind: str, arguments: argparse.Namespace) -> tuple[bytes, str]:
+def _film(task: Task, policy: Policy, seed: int, kind: str, arguments: argparse.Namespace) -> tuple[bytes, str]:
     import numpy as np
 
     from dpi_cli.analysis import film, video

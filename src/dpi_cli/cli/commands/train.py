@@ -113,7 +113,7 @@ def _continue(path: str, words: list[str], arguments: argparse.Namespace) -> int
     return 0
 
 
-def _train_one(settings: "RunSettings") -> int:
+def _train_one(settings: RunSettings) -> int:
     from dpi_cli.cli.progress import RunView, print_outcome
     from dpi_cli.cli.signals import deferred_stop
     from dpi_cli.runs.placement import placed

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import joblib
 from hydra.core.plugins import Plugins
@@ -18,9 +18,6 @@ from omegaconf import DictConfig, OmegaConf
 from dpi_cli.cli.sweeps.board import Board
 from dpi_cli.cli.sweeps.worker import Surroundings, Worker
 from dpi_cli.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 KINDS = {
     "BasicLauncher": "basic",
@@ -74,7 +71,9 @@ class Launcher:
             return self._config.hydra.launcher.get("array_parallelism") or self._batch_size
         return joblib.effective_n_jobs(self._joblib["n_jobs"])
 
-    def map_shares(self, function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+    def map_shares[Item, Result](
+        self, function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+    ) -> list[Result]:
         """Apply `function` on this machine, outside this process if this one starts others: JAX must not be forked.
 
         Under joblib the sweep's own workers share the items, and so load JAX side by side.

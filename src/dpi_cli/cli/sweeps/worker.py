@@ -73,7 +73,7 @@ def check_jobs(surroundings: Surroundings, jobs: Sequence[Mapping[str, Any]]) ->
         except UserError as error:
             results[index] = error
             break
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             continue  # No fault of the settings: the job meets it again, and reports it.
         if has_ended(experiment, summary):
             results[index] = _ending(summary, 1, code_notices(summary))

@@ -140,7 +140,7 @@ def _options(word: str, override: Override, kind: str) -> dict[str, Any]:
     try:
         pairs = zip(override.sweep_string_iterator(), override.sweep_iterator(), strict=True)
         options = dict(itertools.islice(pairs, MOST_VALUES[kind] + 1))
-    except (HydraException, ValueError):
+    except HydraException, ValueError:
         options = {}
     if not 0 < len(options) <= MOST_VALUES[kind]:
         raise UserError(f"{word} must give from 1 to {MOST_VALUES[kind]:,} values. Check its ends and its step.")

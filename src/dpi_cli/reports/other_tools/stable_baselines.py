@@ -59,7 +59,7 @@ def read_evaluations(path: Path) -> ForeignCurve:
                 raise UserError(f"{path} holds more than {MOST_NPZ_BYTES // 10**6} MB. Keep fewer evaluations.")
             steps, results = arrays["timesteps"].astype(float), arrays["results"].astype(float)
         scores = results.reshape(len(steps), -1).mean(1)
-    except (EOFError, KeyError, MemoryError, OSError, TypeError, ValueError, zipfile.BadZipFile):
+    except EOFError, KeyError, MemoryError, OSError, TypeError, ValueError, zipfile.BadZipFile:
         raise UserError(f"{path} lacks the numbers 'timesteps' and 'results'. Give a file from EvalCallback.") from None
     if not np.isfinite(scores).all():
         raise UserError(f"{path} has a return that is not finite, at step {steps[~np.isfinite(scores)][0]:.0f}.")

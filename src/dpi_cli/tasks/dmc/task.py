@@ -108,7 +108,7 @@ def _suite() -> ModuleType:
     try:
         return importlib.import_module("dm_control.suite")
     except ModuleNotFoundError:
-        raise UserError("env=dmc needs the dmc extra: pip install dm_control") from None
+        raise UserError("env=dmc needs the dmc extra: echo labmaze | uv pip install --excludes - dm_control") from None
     finally:
         physics.silence_warnings()  # dm_control installs a handler of its own
         del os.environ["MUJOCO_GL"]

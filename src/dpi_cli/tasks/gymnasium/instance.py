@@ -131,7 +131,7 @@ def _number(reward: Any) -> float:
         return float(reward)
     try:
         return float(np.asarray(reward).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"The environment's reward is {reward!r:.60}. Return one number.") from None
 
 

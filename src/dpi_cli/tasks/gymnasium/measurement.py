@@ -78,7 +78,7 @@ def _effective_limits(instance: TappedInstance) -> tuple[Float[np.ndarray, " act
 
     for side, entry in np.argwhere(np.isfinite(limits) & (np.abs(limits - rest) >= SUSPICIOUS_LIMIT) & (not choices)):
         reach = limits[side, entry] - rest[entry]
-        none, little, full = (response(entry, rest[entry] + share * reach) for share in (0, 1e-3, 1))
+        none, little, full = (response(int(entry), rest[entry] + share * reach) for share in (0, 1e-3, 1))
         if np.array_equal(little, full) and not np.array_equal(none, full):
             limits[side, entry] = reach * np.inf
     return limits[0], limits[1]

@@ -159,7 +159,7 @@ class GymTask(HostTask):
         return [f"Action {names} has no control range. {remedy}"] if (names := self._unlimited_actions()) else []
 
     def _unlimited_actions(self) -> str:
-        return ", ".join(map(str, np.flatnonzero(np.isinf(self.spec.action_high - self.spec.action_low))))
+        return ", ".join(map(str, np.flatnonzero(np.isinf(np.subtract(self.spec.action_high, self.spec.action_low)))))
 
     def simulator_readouts(self, collector: Collector) -> dict[str, float]:
         """Under a known cost, the environment's own return is still what people compare."""

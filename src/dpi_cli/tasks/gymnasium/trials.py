@@ -35,7 +35,7 @@ class Trial(NamedTuple):
     ended: bool
     truncated: bool
 
-    def repeats(self, other: "Trial") -> bool:
+    def repeats(self, other: Trial) -> bool:
         return all(
             np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in zip(self[:2], other[:2], strict=True)
         )

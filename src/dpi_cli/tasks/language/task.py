@@ -31,7 +31,7 @@ BONUS_STEPS, BONUS_QUANTILE = 400, 0.9
 class LanguageSimulator:
     """Runs the plant through the same wiring as an exported controller does."""
 
-    def __init__(self, task: "LanguageTask", inner: Simulator) -> None:
+    def __init__(self, task: LanguageTask, inner: Simulator) -> None:
         self.inner, self._task = inner, task
 
     def reset(self, seed: int) -> Float[np.ndarray, " state"]:

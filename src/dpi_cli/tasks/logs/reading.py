@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -98,12 +98,13 @@ def _as_do(count: int) -> str:
 def _refuse_outliers(table: Table, values: Float[np.ndarray, "row column"], names: Sequence[str]) -> None:
     for name, column in zip(names, values.T, strict=True):
         if (present := column[np.isfinite(column)]).size:
-            low, high = np.quantile(present, [0.02, 0.98], method="nearest")
+            low, high = (float(np.quantile(present, share, method="nearest")) for share in (0.02, 0.98))
             reach = OUTLIER_SPANS * (high - low) if high > low else 1e30
             # A plant that mostly rests may go far, but not there and back without a reading in between.
-            distances = np.sort(np.maximum(np.maximum(low - present, present - high), 0))
+            beyond: Any = np.abs(column - column.clip(low, high))  # inferring its type takes pyright minutes
+            distances: Any = np.sort(beyond[np.isfinite(column)])
             jumps = distances[1:][(np.diff(distances) > reach) & (distances[1:] > 2 * distances[:-1])]
-            for index in np.flatnonzero(np.fmax(low - column, column - high) >= jumps.min(initial=np.inf))[:1]:
+            for index in np.flatnonzero(beyond >= jumps.min(initial=np.inf))[:1]:
                 usual = f"far from its usual {low:.4g} to {high:.4g}"
                 raise table.error(
                     index, f"has {column[index]:g} under '{name}', {usual}. If that is a fault, empty it."

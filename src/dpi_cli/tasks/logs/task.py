@@ -30,7 +30,7 @@ SAMPLED_STATES = 512
 
 
 class ModelSimulator:
-    def __init__(self, task: "LogsTask") -> None:
+    def __init__(self, task: LogsTask) -> None:
         self._task, self._model = task, task.model
 
     def reset(self, seed: int) -> Float[np.ndarray, " state"]:

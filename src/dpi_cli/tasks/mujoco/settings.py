@@ -74,7 +74,7 @@ class MjcfSettings(LanguageSettings, frozen=True, kw_only=True):
             try:
                 bounds = [-value, value] if isinstance(value, int | float) else value
                 ranges[name] = msgspec.convert(sorted(bounds), tuple[Number, Number])
-            except (msgspec.ValidationError, TypeError):
+            except msgspec.ValidationError, TypeError:
                 raise UserError(f"env.reset.{name} is {value}. Give [low, high], or one number.") from None
         return ranges
 
