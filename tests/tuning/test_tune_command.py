@@ -67,7 +67,7 @@ def test_hydras_grammar_gives_the_space_the_tasks_and_the_seeds():
     problem = problem_of("env=cartpole,helicopter_hover", "algo=trpo_gae", "seed=range(4,6)", *ranges)
     assert (problem.tasks, problem.seeds) == (["cartpole", "helicopter_hover"], [4, 5])
     assert list(problem.space.values()) == [
-        Interval(1e-3, 0.01, log=True),
+        Interval(1e-3, 0.005, log=True),
         Interval(2, 8, whole=True),
         Choice({"50": 50, "100": 100, "150": 150}, ordered=True),
         Choice({"[8]": [8], "[8,8]": [8, 8]}),
