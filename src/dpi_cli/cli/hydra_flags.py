@@ -8,7 +8,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
 import hydra
 import msgspec
@@ -96,6 +95,8 @@ def _complete_setting(earlier: Sequence[str], last: str, query: Sequence[str]) -
 
 def _run_hydra(composer: Composer, arguments: Sequence[str], **variables: str) -> None:
     """Hydra's own command line. It reads `sys.argv` and the environment, and prints through the root logger."""
+    from unittest import mock  # it is slow to import, and `--cfg job` does not need it
+
     root = logging.getLogger()
     argv, environment, handlers, level = sys.argv, dict(os.environ), root.handlers, root.level
     sys.argv, root.handlers = ["dpi", *arguments], []

@@ -77,7 +77,7 @@ def _check_name(group: str, name: str, directories: Sequence[Path]) -> None:
     raise unknown_name(group, name, options)
 
 
-def parse(word: str, loader: "ConfigLoader | None" = None) -> Override:
+def parse(word: str, loader: ConfigLoader | None = None) -> Override:
     """The word as Hydra reads it. A `glob()` needs the loader."""
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
