@@ -37,7 +37,6 @@ TASKS = {
 PUBLISHED_STEPS = (50_000, 100_000)
 OURS = {
     "neural": ["algo=aggrevated_neural"],
-    "neural-expert": ["algo=aggrevated_neural", "algo.expert_kl=0.3"],
     "neural-large": ["algo=aggrevated_neural_large"],
 }
 PEERS = ("trpo", "sac", "crossq", "droq")

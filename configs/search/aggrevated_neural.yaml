@@ -1,6 +1,7 @@
 algo.learning_rate: tag(log,interval(5e-4,1e-2))
 algo.critic.learning_rate: tag(log,interval(5e-4,1e-2))
 algo.model.learning_rate: tag(log,interval(1e-3,2e-2))
-algo.trace_decay: interval(0.6,0.98)
+algo.trace_decay: interval(0.4,0.95)
+algo.final_model_noise: interval(0.3,1.5)
 algo.entropy: interval(-1,0.5)
 algo.final_entropy: interval(-1.5,0)

@@ -5,7 +5,10 @@ algo:
   iteration_steps: 400
   lanes: 4
   warmup: 800
-  discount: 0.985
+  discount: 0.98
+  trace_decay: 0.85
+  model_noise: 1.5
+  final_model_noise: 1.5
   persistence: 0.6
   entropy: -0.2
   final_entropy: -1.3

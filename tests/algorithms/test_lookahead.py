@@ -1,4 +1,4 @@
-"""The look-ahead expert and its parts, against dense solves and plain differentiation."""
+"""The look-ahead and its parts, against plain differentiation and closed forms."""
 
 import jax
 import jax.numpy as jnp
@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 
 from dpi_cli.algorithms.neural.critic import SobolevCritic, Values
-from dpi_cli.algorithms.neural.imagination import CURVATURE, Trajectories, evaluate_policy, solve_expert
+from dpi_cli.algorithms.neural.imagination import Trajectories, evaluate_policy
 from dpi_cli.dynamics.replay import Replay
 from dpi_cli.dynamics.termination import Termination
 from dpi_cli.networks.critic import Critic
+from dpi_cli.networks.mlp import SkipMlp
+from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.policies.controller import ActionTransform
 from dpi_cli.policies.stochastic import surprisal
 
-LENGTH, STATES, DISCOUNT, NOISE = 4, 3, 0.9, 0.5
+LENGTH, STATES, DISCOUNT = 4, 3, 0.9
 GENERATOR = np.random.default_rng(0)
 DYNAMICS = 0.5 * GENERATOR.normal(size=(STATES + 2, STATES)).astype(np.float32)
 START = GENERATOR.normal(size=(1, STATES)).astype(np.float32)
@@ -43,8 +45,8 @@ def trajectories():
         return reached, (reached, costs, pull_back)
 
     reached, costs, pull_back = jax.lax.scan(step, START, length=LENGTH)[1]
-    states, noise = jnp.concatenate([START[None], reached]), jnp.full((LENGTH, 1, 1), NOISE)
-    return Trajectories(states, states[:-1], costs, with_gradient(going_on, reached), noise, 0 * costs, pull_back)
+    states = jnp.concatenate([START[None], reached])
+    return Trajectories(states, states[:-1], costs, with_gradient(going_on, reached), 0 * costs, pull_back)
 
 
 @pytest.mark.parametrize("decay", [0, 0.7, 1])
@@ -65,28 +67,6 @@ def test_policy_evaluation_is_the_lambda_return_and_its_gradients(trajectories, 
     np.testing.assert_allclose(gradients[0], gradient, atol=1e-5)
 
 
-@pytest.mark.parametrize("inverse_multiplier", [0, 3])
-def test_the_experts_disadvantage_matches_a_dense_solve(trajectories, inverse_multiplier):
-    values, gradients = jax.jit(evaluate_policy)(trajectories, with_gradient(critic, trajectories.states), 1)
-    advice, kl = jax.jit(solve_expert)(trajectories, values, gradients, 1, inverse_multiplier)
-
-    # The state at each time as a linear function of all the shifts of the mean.
-    weights, own = np.asarray(trajectories.weights[:-1, 0]), np.asarray(gradients[:, 0, 0])
-    reach = np.zeros((LENGTH, STATES, LENGTH))
-    for time in range(1, LENGTH):
-        jacobian = (DYNAMICS * (1 - np.asarray(trajectories.states[time]) ** 2)).T
-        reach[time] = jacobian[:, :STATES] @ reach[time - 1]
-        reach[time, :, time - 1] += jacobian[:, STATES]
-    curvature = CURVATURE * np.average(np.linalg.norm(values.gradient[:-1, 0], axis=-1), weights=weights)
-    hessian = curvature * np.einsum("t,tsi,tsj->ij", weights, reach, reach)
-    temperature = inverse_multiplier / np.average(np.abs(own) * NOISE, weights=weights)
-    system = temperature * hessian[1:, 1:] + np.diag(weights[1:]) / NOISE**2
-    later_shifts = -temperature * np.linalg.solve(system, (weights * own)[1:])
-
-    np.testing.assert_allclose(advice[0, 0, 0], own[0] + hessian[0, 1:] @ later_shifts, rtol=1e-4)
-    assert (abs(advice[0, 0, 0] - own[0]) > 1e-3) == (kl > 1e-6) == (inverse_multiplier > 0)
-
-
 def test_surprisal_is_a_density_over_squashed_and_unbounded_actions():
     action_transform = ActionTransform(
         jnp.array([2, -jnp.inf]), jnp.array([10, jnp.inf]), jnp.array([6, 0]), jnp.array([4, 1]), "tanh"
@@ -104,6 +84,21 @@ def test_weighted_sampling_draws_stored_rows_in_proportion():
     drawn = replay.sample_by(jnp.array([0, 1, 0, 3, 5, 5.0]), 4000, jax.random.key(0))
     assert set(np.unique(drawn)) == {1, 3}
     assert np.mean(drawn == 3) == pytest.approx(0.75, abs=0.03)
+
+
+def test_the_recency_weights_are_the_chances_of_plain_sampling():
+    replay = Replay.empty(jnp.zeros(10, int)).add(jnp.arange(14) % 10, jnp.ones(14, bool))
+    counts = np.bincount(replay.sample(20_000, jax.random.key(0)))
+    np.testing.assert_allclose(counts / 20_000, replay.shares(replay.recency()), atol=0.01)
+
+
+def test_a_skip_connection_keeps_its_function_when_the_inputs_are_renormalised():
+    generator = np.random.default_rng(1)
+    network = SkipMlp.random([3, 5, 2], "silu", jax.random.key(0))
+    network = jax.tree.map(lambda leaf: jnp.float32(generator.normal(size=leaf.shape)), network)
+    old, new = (Normalizer(*generator.uniform(0.5, 2, (3, 3)).astype(np.float32)) for _ in range(2))
+    inputs = generator.normal(size=(8, 3)).astype(np.float32)
+    np.testing.assert_allclose(network.renormalize_inputs(old, new)(new(inputs)), network(old(inputs)), atol=1e-4)
 
 
 def test_stacked_buffers_know_their_sizes():

@@ -67,31 +67,30 @@ def test_a_dead_network_is_counted_and_then_reported_as_diverged(where):
     assert not any(row["diverged"] for row in rows[:5])
 
 
-def test_an_ensemble_and_the_expert_learn_a_known_cost_on_several_variants(dpi):
+def test_an_ensemble_learns_a_known_cost_on_several_variants(dpi):
     sizes = ("algo.model.hidden=[48,48]", "algo.critic.hidden=[48,48]", "algo.trajectories=24")
-    options = ("algo.model.members=2", "algo.expert_kl=0.3", "variants.train=2")
+    options = ("algo.model.members=2", "variants.train=2")
     assert dpi("train", "env=cartpole", *sizes, *options, "steps=9000", "out=run").code == 0
     rows = timeless_rows("run")
     assert rows[-1]["eval_cost"] < 0.01 * rows[0]["eval_cost"]
-    assert rows[-1]["expert_kl"] == pytest.approx(0.3, rel=0.3)
+    assert 0 < rows[-1]["cost_unit"] < rows[4]["cost_unit"]
 
 
 @pytest.mark.parametrize(
-    ("horizons", "endings", "share", "gain", "early_share"),
+    ("steps", "horizon", "terminates", "expected"),
     [
-        (0, 0, 0.5, 1.5, 1),
-        (11, 55, 0.4, 1.5, 0.1),
-        (45, 225, 0.672, 0.7, 0.1),
-        (40, 60, 0.656, 1.1, 0.1),
-        (45, 20, 0.672, 1.5, 0.1),
-        (900, 100, 1, 0.7, 0.1),
-        (900, 0, 1, 1.5, 0.1),
+        (0, 1000, False, (0.99, 2, 0.2)),
+        (0, 1000, True, (0.96, 2, 0.2)),
+        (25_000, 1000, True, (0.99, 1.5, -0.4)),
+        (50_000, 1000, True, (0.99, 1, -1)),
+        (900, 10, True, (0.99, 1, -1)),
+        (10**6, 10, True, (0.99, 1, -1)),
     ],
 )
-def test_the_schedule_is_the_manuals(horizons, endings, share, gain, early_share):
-    settings = settings_for("env=cartpole", "algo.discount=0.99").algo
-    discount, *others = Schedule.after(10 * horizons, endings, settings, horizon=10)
-    assert (1 / (1 - discount), *others) == pytest.approx((100 * share, gain, early_share), rel=1e-3)
+def test_the_schedule_reaches_its_settings(steps, horizon, terminates, expected):
+    words = ("discount=0.99", "first_reach=0.25", "model_noise=2", "final_model_noise=1")
+    settings = settings_for("env=cartpole", *(f"algo.{word}" for word in words)).algo
+    assert tuple(Schedule.after(steps, terminates, settings, horizon)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_episodes_are_cut_short_in_a_ruler_pattern():
@@ -133,6 +132,7 @@ def test_the_large_preset_is_the_same_algorithm_with_an_ensemble():
         (("env=cartpole", "algo.model.members=7"), "multiple of algo.model.members"),
         (("env=cartpole", "algo.critic.hidden=[]"), "algo.critic.hidden"),
         (("env=cartpole", "algo.discount=1"), "algo.discount"),
+        (("env=cartpole", "algo.good_starts=0.95"), "more than 1"),
     ],
 )
 def test_refuses_what_it_cannot_run(dpi, tmp_path, words, message):

@@ -10,7 +10,6 @@ import pytest
 from neural_env import SMALL
 from support import settings_for
 
-from dpi_cli.algorithms.neural.shaping import NoveltyBonus, log_cost
 from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.cost import QuadraticCost
 from dpi_cli.core.structure import Structure
@@ -67,7 +66,7 @@ def trained(iterations, *words, **changes):
 
 
 def test_the_neural_policy_follows_relabelled_goals_and_ignores_a_noisy_sensor():
-    controller = trained(14, "algo=aggrevated_neural", *SMALL, log_cost=1.0, novelty=0.1, novelty_steps=1500)
+    controller = trained(14, "algo=aggrevated_neural", *SMALL)
     assert controller.network.weights[0].shape == (2, 16)
     observations = np.stack([observe(0.2, goal) for goal in np.linspace(-0.6, 0.9, 6)])
     actions = controller(observations)
@@ -104,20 +103,3 @@ def test_other_policies_read_only_the_sensed_entries(words):
     observation = np.array([0.5, 0.5, 0, 0.5], np.float32)
     assert controller(observation) > controller(-observation)
     assert controller(observation) == controller(observation + np.array([0, 0, 9, -9], np.float32))
-
-
-def test_the_log_cost_is_exact_above_zero_and_increasing_below():
-    costs = np.linspace(-5, 5, 11, dtype=np.float32)
-    values, gradients = jax.vmap(jax.value_and_grad(log_cost), (0, None))(costs, 0.1)
-    np.testing.assert_allclose(values[5:], np.log(costs[5:] + 0.1), atol=1e-6)
-    np.testing.assert_allclose(gradients, 1 / (np.abs(costs) + 0.1), rtol=1e-5)
-    assert (np.diff(values) > 0).all()
-
-
-def test_the_novelty_bonus_rises_away_from_the_data_along_the_chosen_entries():
-    visited = np.random.default_rng(0).normal(size=(2000, 3)).astype(np.float32)
-    bonus = jax.jit(NoveltyBonus.fit)(visited, np.array([1.0, 1, 0]), 0.5)
-    centre, outside, ignored = bonus(np.array([[0, 0, 0], [5, 0, 0], [0, 0, 5]], np.float32))
-    assert (bonus(visited).mean(), bonus(visited).std()) == pytest.approx((0, 0.5), abs=1e-3)
-    assert outside > centre + 1
-    assert ignored == pytest.approx(centre)

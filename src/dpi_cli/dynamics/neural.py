@@ -38,6 +38,9 @@ class Design(NamedTuple):
     output_scale: float = 0.0
     averaging: float | None = None
     most_growth: float = math.inf
+    cost_weight: float = 0.0
+    """Of a squared error on the last output. The robust loss alone takes a rare reward for an outlier."""
+    network: type[Mlp] = Mlp
 
 
 DETERMINISTIC = Design(optax.chain(ADAM, optax.add_decayed_weights(0.02)), "silu", 0.2)
@@ -75,7 +78,7 @@ class NeuralDynamics(DynamicsModel):
 
         def member(key: PRNGKeyArray) -> TrainState:
             sizes = [read, *hidden, (2 if design.spread else 1) * predicted]
-            network = Mlp.random(sizes, design.activation, key, design.output_scale)
+            network = design.network.random(sizes, design.activation, key, design.output_scale)
             return TrainState.create(network, design.optimizer, design.averaging)
 
         normalizers = Normalizer.identity(empty.inputs.shape[-1]), Normalizer.identity(empty.targets.shape[-1])
@@ -161,4 +164,5 @@ class NeuralDynamics(DynamicsModel):
         # A pseudo-Huber likelihood, weighted by the spread so that hard steps are not written off as noise (beta-NLL:
         # Seitzer et al. 2022).
         misfit = width * jnp.sqrt(width**2 + (errors / jnp.exp(log_spread)) ** 2)
-        return jnp.mean((misfit + log_spread) * jnp.exp(jax.lax.stop_gradient(log_spread)))
+        losses = (misfit + log_spread) * jnp.exp(jax.lax.stop_gradient(log_spread))
+        return jnp.mean(losses) + self.design.cost_weight * jnp.sum(errors[:, -1] ** 2) / losses.size

@@ -41,8 +41,18 @@ class Replay[Rows](eqx.Module):
         ages = jnp.minimum((jax.random.uniform(key, (count,)) * reach).astype(int), self.size - 1)
         return jax.tree.map(lambda values: values[(self.added - 1 - ages) % self.capacity], self.rows)
 
+    def recency(self) -> Float[Array, " capacity"]:
+        """Weights in proportion to the chance that `sample` gives each row."""
+        ages = (self.added - 1 - jnp.arange(self.capacity)) % self.capacity
+        return 1 + (ages < RECENT_SHARE * self.size) / RECENT_SHARE
+
+    def shares(self, weights: Float[Array, " capacity"]) -> Float[Array, " capacity"]:
+        """The weights of the stored rows over their sum, or zeros if there is none."""
+        weights = jnp.where(jnp.arange(self.capacity) < self.size, weights, 0)
+        return weights / jnp.where(weights.any(), weights.sum(), 1)
+
     def sample_by(self, weights: Float[Array, " capacity"], count: int, key: PRNGKeyArray) -> Rows:
         """Each stored row in proportion to its weight. If all weights are zero, the first row."""
-        totals = jnp.cumsum(jnp.where(jnp.arange(self.capacity) < self.size, weights, 0))
+        totals = jnp.cumsum(self.shares(weights))
         slots = jnp.searchsorted(totals, totals[-1] * (1 - jax.random.uniform(key, (count,))))
         return jax.tree.map(lambda values: values[slots], self.rows)

@@ -1,4 +1,4 @@
-"""The one network: a multilayer perceptron that runs on NumPy and JAX arrays alike."""
+"""The multilayer perceptron, which runs on NumPy and JAX arrays alike."""
 
 import dataclasses
 import itertools
@@ -71,11 +71,7 @@ class Mlp(eqx.Module):
         return cls((*hidden, last * output_scale), tuple(jnp.zeros(size) for size in sizes[1:]), activation)
 
     def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        """Entries beyond the first layer's width are not read: a policy senses only the start of the state."""
-        values: Any = inputs[..., : len(self.weights[0])]
-        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
-            values = activate(values @ weight + bias, self.activation)
-        return values @ self.weights[-1] + self.biases[-1]
+        return _last_hidden(self, inputs) @ self.weights[-1] + self.biases[-1]
 
     def is_blank(self) -> Bool[Array, ""]:
         """Whether the output does not yet depend on the input."""
@@ -98,3 +94,31 @@ class Mlp(eqx.Module):
         weight = self.weights[-1] * jnp.ones_like(self.biases[-1]).at[:size].set(scale / new.scale)
         bias = jnp.asarray(self.biases[-1]).at[:size].set(new(self.biases[-1][:size] * scale + old.mean))
         return dataclasses.replace(self, weights=(*self.weights[:-1], weight), biases=(*self.biases[:-1], bias))
+
+
+class SkipMlp(Mlp):
+    """The last layer reads the inputs too, in its last rows, so that what is linear in them needs no hidden units."""
+
+    @classmethod
+    def random(cls, sizes: Sequence[int], *arguments: Any, **options: Any) -> Self:
+        plain = Mlp.random(sizes, *arguments, **options)
+        last = jnp.pad(plain.weights[-1], ((0, sizes[0]), (0, 0)))
+        return cls((*plain.weights[:-1], last), plain.biases, plain.activation)
+
+    def __call__(self, inputs: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return jnp.concatenate([_last_hidden(self, inputs), inputs], -1) @ self.weights[-1] + self.biases[-1]
+
+    def renormalize_inputs(self, old: Normalizer, new: Normalizer, most_growth: float = math.inf) -> Self:
+        network, size = super().renormalize_inputs(old, new, most_growth), len(self.weights[0])
+        skip = Mlp((self.weights[-1][-size:],), self.biases[-1:], self.activation)
+        skip = skip.renormalize_inputs(old, new, most_growth)
+        weights = (*network.weights[:-1], jnp.vstack([self.weights[-1][:-size], *skip.weights]))
+        return dataclasses.replace(network, weights=weights, biases=(*network.biases[:-1], *skip.biases))
+
+
+def _last_hidden(network: Mlp, inputs: Float[AnyArray, "*batch inputs"]) -> Any:
+    """Entries beyond the first layer's width are not read: a policy senses only the start of the state."""
+    values: Any = inputs[..., : len(network.weights[0])]
+    for weight, bias in zip(network.weights[:-1], network.biases, strict=False):
+        values = activate(values @ weight + bias, network.activation)
+    return values

@@ -8,7 +8,6 @@ RENAMED = (
     # aggrevated_neural
     (r"^state\.learning\.", "state.actor_critic."),
     (r"\.log_price$", ".log_temperature"),
-    (r"\.log_boldness$", ".log_inverse_multiplier"),
     (r"\.held$", ".frozen_updates"),
     (r"\.critics\.critic\.units\.", ".critics.normalizer."),
     (r"\.critics\.(critic\.)?(network|optimizer)\.", r".critics.training.\2."),
@@ -43,7 +42,23 @@ def migrate_arrays(arrays: Arrays, template: Arrays) -> Arrays:
             name = nested
         # The one network of aggrevated_ilqg is now an ensemble of one.
         migrated[name] = array[:, None] if name.startswith("state.models.members.") else array
-    return migrated
+    return migrated | _skip_connection(migrated, template)
+
+
+def _skip_connection(arrays: Arrays, template: Arrays) -> Arrays:
+    """The world model's last layer has gained rows. They start at zero, and the layer's optimiser starts anew."""
+    members = "state.models.dynamics.members"
+    if not (layers := sum(name.startswith(f"{members}.network.weights.") for name in template)):
+        return {}
+    changed = {
+        name: array
+        for name, array in template.items()
+        if name.startswith(f"{members}.optimizer_state.layers.{layers - 1}.")
+    }
+    for name in (f"{members}.{kind}.weights.{layers - 1}" for kind in ("network", "average")):
+        rows = template[name].shape[-2] - arrays[name].shape[-2]
+        changed[name] = np.pad(arrays[name], ((0, 0), (0, 0), (0, rows), (0, 0)))
+    return changed
 
 
 def _joined_world_model(arrays: Arrays) -> Arrays:

@@ -25,6 +25,8 @@ def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
             module, _, name = old.partition(":")
             if new := MOVED_IN_FORMAT_2.get(old, MOVED_IN_FORMAT_2.get(module)):
                 group["schema"] = f"dpi_cli.{new}:{name}"
+            if module == "neural":
+                group.pop("expert_kl", None)
     return config
 
 

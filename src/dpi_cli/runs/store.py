@@ -81,6 +81,8 @@ class DirectoryStore(Store):
             progress = Progress(self._experiment.restored(blank.arrays, arrays, row), Notes(**notes)._replace(row=row))
         except (KeyError, ValueError) as error:
             raise self._cannot_go_on(f"has a checkpoint that does not fit these settings ({error})") from None
+        if not copies:
+            self._announce("An earlier release stored this run. It goes on from that state, by this release's methods.")
         content = copies.get(run.metrics_path.name) or run.metrics_content()
         rows = [*(earlier for earlier in whole_rows(content) if earlier["iteration"] < row["iteration"]), row]
         if (lost := row["iteration"] + 1 - len(rows)) > 0:

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dpi_cli.algorithms.neural.critic import SobolevCritic
-from dpi_cli.algorithms.neural.imagination import evaluate_policy, imagine, solve_expert
-from dpi_cli.algorithms.neural.schedule import Schedule, target_entropy
+from dpi_cli.algorithms.neural.imagination import evaluate_policy, imagine
+from dpi_cli.algorithms.neural.novelty import NoveltyBonus
+from dpi_cli.algorithms.neural.schedule import Schedule
 from dpi_cli.algorithms.neural.settings import NeuralSettings
-from dpi_cli.algorithms.neural.shaping import NOVELTY_SAMPLES, NoveltyBonus, log_cost
+from dpi_cli.algorithms.neural.shaping import SAMPLES, Shaping, log_cost
 from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.core.traced import is_zero
@@ -25,10 +26,8 @@ FIRST_TEMPERATURE, LEAST_TEMPERATURE, MOST_TEMPERATURE = 0.1, 1e-3, 0.5
 
 Survival earns entropy, so the target can be out of reach at any temperature, which would then grow without bound.
 """
-DUAL_RATE = 0.02
-"""The most that the logarithm of the temperature, or of the expert's multiplier, moves in an update."""
-START_NOISE = 0.3
-"""In standard deviations, on every other start, so that the policy also learns near the states that it visits."""
+TEMPERATURE_RATE = 0.02
+"""The most that its logarithm moves in an update."""
 
 
 class ActorCritic(NamedTuple):
@@ -39,7 +38,6 @@ class ActorCritic(NamedTuple):
     """The observations at which the last imagined rollouts stopped."""
     survival: Float[Array, "variant row"]
     log_temperature: Float[Array, ""]
-    log_inverse_multiplier: Float[Array, ""]
     frozen_updates: Int[Array, ""]
     """Updates for which the policy still stays as it is."""
 
@@ -47,7 +45,6 @@ class ActorCritic(NamedTuple):
 class Report(NamedTuple):
     cost_to_go: Float[Array, "*batch row"]
     entropy: Float[Array, " *batch"]
-    expert_kl: Float[Array, " *batch"]
 
 
 class _Variant(NamedTuple):
@@ -55,6 +52,7 @@ class _Variant(NamedTuple):
 
     model: WorldModel
     schedule: Schedule
+    shaping: Shaping
     bonus: NoveltyBonus | None
 
 
@@ -65,12 +63,14 @@ class Improvement(NamedTuple):
     """Only its normaliser and action transform are used."""
     steps: Float[Array, ""]
     """Collected so far, for each variant."""
+    shapings: Shaping
 
     def run(
         self, state: ActorCritic, models: WorldModel, schedules: Schedule, key: PRNGKeyArray
     ) -> tuple[ActorCritic, Report]:
         count, (start_key, update_key, bonus_key) = len(state.ends), jax.random.split(key, 3)
-        variants = _Variant(models, schedules, jax.vmap(self._novelty_bonus, (0, None))(models, bonus_key))
+        bonuses = jax.vmap(self._novelty_bonus, (0, 0, None))(models, self.shapings, bonus_key)
+        variants = _Variant(models, schedules, self.shapings, bonuses)
         starts = jax.vmap(self._draw_starts, out_axes=1)(variants, jax.random.split(start_key, count))
         keys = jax.random.split(update_key, (self.settings.updates, count + 1))
         state, reports = jax.lax.scan(lambda state, drawn: self._update(state, variants, *drawn), state, (starts, keys))
@@ -84,10 +84,6 @@ class Improvement(NamedTuple):
     def _decay(self) -> Float[Array, ""]:
         """Of both learning rates."""
         return 1 / (1 + self.steps / self.settings.halving_steps)
-
-    @property
-    def target_entropy(self) -> Float[Array, ""]:
-        return target_entropy(self.steps, self.settings, self.spec.horizon)
 
     @property
     def _is_predicted(self) -> Bool[np.ndarray, " state"]:
@@ -107,14 +103,10 @@ class Improvement(NamedTuple):
         )
         gradient = jax.tree.map(lambda parts: parts.mean(0) / critics.normalizer.scale.mean(), gradients)
         policy = state.policy.descend(gradient, learns * self._decay * settings.learning_rate)
-        temperature = _dual_ascent(state.log_temperature, learns * (self.target_entropy - report.entropy.mean()))
+        shortfall = jnp.nan_to_num(variants.schedule.target_entropy.mean() - report.entropy.mean())
+        temperature = state.log_temperature + learns * TEMPERATURE_RATE * jnp.clip(shortfall, -1, 1)
         temperature = jnp.clip(temperature, np.log(LEAST_TEMPERATURE), np.log(MOST_TEMPERATURE))
-        inverse = state.log_inverse_multiplier
-        if not is_zero(settings.expert_kl):
-            inverse = _dual_ascent(inverse, jnp.log(settings.expert_kl / report.expert_kl.mean()))
-        return ActorCritic(
-            policy, critics, ends, survival, temperature, inverse, state.frozen_updates - ~learns
-        ), report
+        return ActorCritic(policy, critics, ends, survival, temperature, state.frozen_updates - ~learns), report
 
     def _roll_out(
         self,
@@ -125,64 +117,64 @@ class Improvement(NamedTuple):
         goes_on: Bool[Array, " row"],
         key: PRNGKeyArray,
     ) -> tuple[Mlp, SobolevCritic, Array, Array, Report]:
-        """For one variant: the gradient of the expert's disadvantage, a better critic, and where the rollouts ended."""
+        """For one variant: the gradient of the disadvantage, a better critic, and where the rollouts ended."""
         settings, spec, normalizer = self.settings, self.spec, self.explorer.controller.normalizer
-        (model, schedule, bonus), (start_key, key) = variant, jax.random.split(key)
-        temperature, wanted = jnp.exp(state.log_temperature) * model.cost_scale, self.target_entropy
+        (model, schedule, shaping, bonus), (start_key, key) = variant, jax.random.split(key)
+        temperature, wanted = jnp.exp(state.log_temperature) * shaping.cost_scale, schedule.target_entropy
 
         def objective(reached: Array, actions: Array, costs: Any, surprisals: Array) -> Float[Array, " row"]:
             if spec.cost is not None:
-                costs = log_cost(jax.vmap(spec.cost)(normalizer.inverse(reached), actions), settings.log_cost)
+                costs = log_cost(jax.vmap(spec.cost)(normalizer.inverse(reached), actions), shaping.cost_unit)
             if bonus is not None:
-                costs -= bonus(reached)
+                costs -= jax.lax.cond(
+                    self.shapings.novelty.any(), lambda: bonus(reached), lambda: jnp.zeros(len(costs))
+                )
             return costs + temperature * spec.action_size * (wanted - surprisals)
 
         policy = self.explorer.with_parameters((state.policy.network, None))
         starts = normalizer(self._perturbed(starts, goes_on, start_key))
         imagined = imagine(policy, model, spec.structure, objective, schedule, starts, settings.lookahead, key)
-        states, weights, expert_kl = imagined.states, imagined.weights, jnp.zeros(())
+        states, weights = imagined.states, imagined.weights
         values, gradients = evaluate_policy(imagined, critic(states), settings.trace_decay)
-        if not is_zero(settings.expert_kl):
-            inverse_multiplier = jnp.exp(state.log_inverse_multiplier)
-            gradients, expert_kl = solve_expert(imagined, values, gradients, settings.trace_decay, inverse_multiplier)
 
         def disadvantage(network: Mlp) -> Float[Array, ""]:
             outputs = jnp.hstack(mean_and_log_deviation(network(merge_leading(imagined.sensed, 2))))
             return jnp.vdot(outputs, weights[:-1, :, None] * gradients) / len(starts)
 
         rate = self._decay * settings.critic.learning_rate
-        critic = critic.descend(states, values, weights, settings.critic.slope_weight, rate)
+        critic = critic.descend(states, values, weights, shaping.slope_weight, rate)
         survival = jnp.prod(1 - model.termination(states[1:]), 0)
-        report = Report(values.value[0], jnp.average(imagined.surprisals, weights=weights[:-1]), expert_kl)
+        report = Report(values.value[0], jnp.average(imagined.surprisals, weights=weights[:-1]))
         return jax.grad(disadvantage)(state.policy.network), critic, normalizer.inverse(states[-1]), survival, report
 
     def _draw_starts(self, variant: _Variant, key: PRNGKeyArray) -> Float[Array, "update row state"]:
-        replay, shape = variant.model.dynamics.replay, (self.settings.updates, self.settings.trajectories)
-        count, (usual_key, early_key, choice_key) = shape[0] * shape[1], jax.random.split(key, 3)
-        usual, early = replay.sample(count, usual_key), replay.sample_by(1 / (replay.rows.times + 5), count, early_key)
-        chosen = jax.random.bernoulli(choice_key, variant.schedule.early_share, (count, 1))
-        return jnp.where(chosen, early.observations, usual.observations).reshape(*shape, -1)
+        """Without extra weight, the data would have few starts of episodes, and few steps that met a rare reward."""
+        settings, replay = self.settings, variant.model.dynamics.replay
+        goodness = jnp.maximum(0, variant.model.dynamics.target_normalizer.mean[-1] - replay.rows.costs)
+        weights = (
+            settings.early_starts * replay.shares(1 / (replay.rows.times + 5))
+            + settings.good_starts * replay.shares(goodness)
+            + (1 - settings.early_starts - settings.good_starts) * replay.shares(replay.recency())
+        )
+        drawn = replay.sample_by(weights, settings.updates * settings.trajectories, key)
+        return drawn.observations.reshape(settings.updates, settings.trajectories, -1)
 
     def _perturbed(
         self, starts: Float[Array, "row state"], goes_on: Bool[Array, " row"], key: PRNGKeyArray
     ) -> Float[Array, "row state"]:
         """Add noise to the predicted entries of every other row, and relabel the rows that come from the data."""
-        spread = START_NOISE * (np.arange(len(starts)) % 2)[:, None] * self._is_predicted
+        spread = self.settings.start_noise * (np.arange(len(starts)) % 2)[:, None] * self._is_predicted
         starts += spread * self.explorer.controller.normalizer.deviation * jax.random.normal(key, starts.shape)
         if self.spec.structure is None:
             return starts
         keys = jax.random.split(jax.random.fold_in(key, 1), len(starts))
         return jnp.where(goes_on[:, None], starts, jax.vmap(self.spec.structure.relabel)(starts, keys))
 
-    def _novelty_bonus(self, model: WorldModel, key: PRNGKeyArray) -> NoveltyBonus | None:
-        if is_zero(self.settings.novelty):
+    def _novelty_bonus(self, model: WorldModel, shaping: Shaping, key: PRNGKeyArray) -> NoveltyBonus | None:
+        if self.spec.cost is not None or is_zero(self.settings.novelty):
             return None
         replay = model.dynamics.replay
-        visited = replay.rows.observations[jax.random.randint(key, (NOVELTY_SAMPLES,), 0, replay.size)]
-        weight = self.settings.novelty * model.cost_scale * jnp.maximum(0, 1 - self.steps / self.settings.novelty_steps)
-        return NoveltyBonus.fit(self.explorer.controller.normalizer(visited), self._is_predicted, weight)
-
-
-def _dual_ascent(logarithm: Float[Array, ""], shortfall: Float[Array, ""]) -> Float[Array, ""]:
-    """One step, bounded so that nothing overflows when the target is out of reach."""
-    return jnp.clip(logarithm + DUAL_RATE * jnp.clip(jnp.nan_to_num(shortfall), -1, 1), -10, 10)
+        visited = self.explorer.controller.normalizer(
+            replay.rows.observations[jax.random.randint(key, (SAMPLES,), 0, replay.size)]
+        )
+        return NoveltyBonus.fit(visited, self._is_predicted, shaping.novelty * shaping.cost_scale)

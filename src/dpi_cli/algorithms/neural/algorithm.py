@@ -1,4 +1,4 @@
-"""AggreVaTeD with a neural model: Dual Policy Iteration along short imagined rollouts.
+"""Policy iteration by value gradients along short rollouts in a neural model.
 
 Each training variant has its own model and critic, and the one policy learns from all of them equally.
 """
@@ -18,7 +18,7 @@ from dpi_cli.algorithms.neural.given_model import GivenModel
 from dpi_cli.algorithms.neural.sampler import RestartingSampler
 from dpi_cli.algorithms.neural.schedule import Schedule
 from dpi_cli.algorithms.neural.settings import NeuralSettings
-from dpi_cli.algorithms.neural.shaping import log_cost
+from dpi_cli.algorithms.neural.shaping import Shaping
 from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.algorithm import Algorithm, Metrics
 from dpi_cli.core.memory import BATCH_COPIES, require_memory, training_numbers
@@ -74,7 +74,6 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         )
         rows, widths = settings.trajectories, (width, *settings.hidden, *settings.critic.hidden, *model.hidden)
         imagining = training_numbers(widths, rows * settings.lookahead) + BATCH_COPIES * settings.updates * rows * width
-        imagining += bool(settings.expert_kl) * rows * width**2
         for numbers, purpose, names in (
             (2 * model.memory * width, "The model's data", "algo.model.memory"),
             (model.members * training_numbers(model.hidden, model.batch_size), "The model", "algo.model.hidden"),
@@ -98,8 +97,8 @@ class AggrevatedNeural(Algorithm[NeuralState]):
         )
         critics, models, ends, times = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (variants, *leaf.shape)), one)
         controller = Controller.random(spec, settings.hidden, "tanh", policy_key, "silu")
-        policy, duals = _trainable(controller, FIRST_NOISE), (jnp.log(jnp.float32(FIRST_TEMPERATURE)), jnp.zeros(()))
-        actor_critic = ActorCritic(policy, critics, ends, ends[..., 0], *duals, jnp.int32(0))
+        policy, temperature = _trainable(controller, FIRST_NOISE), jnp.log(jnp.float32(FIRST_TEMPERATURE))
+        actor_critic = ActorCritic(policy, critics, ends, ends[..., 0], temperature, jnp.int32(0))
         return NeuralState(
             actor_critic, policy.network, models, controller.normalizer, controller.action_transform, times
         )
@@ -123,31 +122,32 @@ class AggrevatedNeural(Algorithm[NeuralState]):
 
     @jit_traced(donate="all-except-first", **QUICK_COMPILATION)
     def step(self, state: NeuralState, batch: Rollouts, key: PRNGKeyArray) -> tuple[NeuralState, Metrics]:
-        settings, before, (fit_key, improve_key) = self.settings, state, jax.random.split(key)
+        settings, before, (fit_key, shaping_key, improve_key) = self.settings, state, jax.random.split(key, 3)
         state = _renormalized(state, batch)
         times, next_times = _episode_times(state.times, batch.terminated | batch.truncated | batch.failed)
-        costs = log_cost(batch.costs, settings.log_cost)
-        transitions = Transitions.of(batch, costs=costs, terminated=batch.terminated, times=times)
+        transitions = Transitions.of(batch, costs=batch.costs, terminated=batch.terminated, times=times)
         models, errors = jax.vmap(lambda model, rows, key: model.fit(settings.model, rows, state.normalizer, key))(
             state.models, transitions, jax.random.split(fit_key, len(times))
         )
 
-        steps, terminations = models.dynamics.replay.added, models.termination.count
-        schedules = Schedule.after(steps, terminations, settings, self.spec.horizon)
-        critics = jax.vmap(_with_prior)(state.actor_critic.critics, models, schedules)
+        steps = models.dynamics.replay.added
+        schedules = Schedule.after(steps, models.termination.count > 0, settings, self.spec.horizon)
+        shapings = jax.vmap(lambda model: Shaping.measure(model, settings, self.spec, shaping_key))(models)
+        critics = jax.vmap(_with_prior)(state.actor_critic.critics, models, schedules, shapings)
         actor_critic = state.actor_critic._replace(critics=critics)
-        improvement = Improvement(settings, self.spec, self.explorer(state), steps.mean())
+        improvement = Improvement(settings, self.spec, self.explorer(state), steps.mean(), shapings)
         actor_critic, report = jax.lax.cond(
             (steps.mean() >= settings.warmup) & (steps.min() > 0),
             lambda: improvement.run(actor_critic, models, schedules, improve_key),
-            lambda: (actor_critic, Report._make(jnp.full(3, jnp.nan, float))),
+            lambda: (actor_critic, Report._make(jnp.full(2, jnp.nan, float))),
         )
 
         rate = jnp.minimum(1, batch.valid.size / (DEPLOYED_SHARE * models.dynamics.replay.size.sum()))
         deployed: Any = optax.incremental_update(actor_critic.policy.smoothed, state.deployed, rate)  # pyright: ignore[reportArgumentType]
         state = state._replace(actor_critic=actor_critic, deployed=deployed, models=models, times=next_times)
         metrics = {"model_error": errors.mean(), "entropy_price": jnp.exp(actor_critic.log_temperature)}
-        metrics |= {"discount": schedules.discount.mean(), "target_entropy": improvement.target_entropy}
+        in_use = {name: getattr(shapings, name) for name in ("cost_unit", "slope_weight", "novelty")}
+        metrics |= jax.tree.map(jnp.mean, in_use | schedules._asdict())
         return state, metrics | report._asdict() | gradient_metrics(before, state)
 
 
@@ -174,11 +174,11 @@ def _renormalized(state: NeuralState, batch: Rollouts) -> NeuralState:
     return state._replace(actor_critic=actor_critic, deployed=renormalize(state.deployed), normalizer=new)
 
 
-def _with_prior(critic: SobolevCritic, model: WorldModel, schedule: Schedule) -> SobolevCritic:
+def _with_prior(critic: SobolevCritic, model: WorldModel, schedule: Schedule, shaping: Shaping) -> SobolevCritic:
     """An untrained critic starts at the random policy's mean cost-to-go, however large an offset the costs have."""
     ending = model.termination.count / jnp.maximum(model.dynamics.replay.added, 1)
-    mean = model.dynamics.target_normalizer.mean[-1:] / (1 - schedule.discount * (1 - ending))
-    spread = 10 * model.cost_scale + jnp.where(ending > 0, jnp.abs(mean), 0)
+    mean = shaping.cost_mean[None] / (1 - schedule.discount * (1 - ending))
+    spread = 10 * shaping.cost_scale + jnp.where(ending > 0, jnp.abs(mean), 0)
     normalizer = select(critic.training.is_trained, critic.normalizer, Normalizer(mean, spread, spread))
     return dataclasses.replace(critic, normalizer=normalizer)
 

@@ -27,7 +27,7 @@ class NeuralCriticSettings(Settings, frozen=True, kw_only=True):
 
 
 class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
-    """Dual Policy Iteration along short trajectories imagined by a neural model. Learns the reward if it must."""
+    """Value gradients through a learned model, as in SVG and Dreamer, with no expert. It can learn the reward."""
 
     builder: ClassVar[str] = "dpi_cli.algorithms.neural.algorithm:AggrevatedNeural"
     default_steps: ClassVar[int] = 50_000
@@ -41,26 +41,37 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     trajectories: Annotated[Repeats, about("Imagined trajectories in each update.")] = 40
     lookahead: Annotated[int, Meta(ge=1, le=200), about("Steps in an imagined trajectory.")] = 12
     persistence: Annotated[Fraction, about("The chance that an imagined trajectory goes on in the next update.")] = 0.3
+    early_starts: Annotated[Fraction, about("The share of imagined starts that come from early in episodes.")] = 0.1
+    good_starts: Annotated[Fraction, about("The share that come from steps of less than the mean cost.")] = 0.15
+    start_noise: Annotated[NonNegative, about("On every other imagined start, in standard deviations.")] = 0.3
+    model_noise: Annotated[NonNegative, about("Imagined noise over the model's real errors, at the start.")] = 1.3
+    final_model_noise: Annotated[NonNegative, about("The same, once annealing has ended.")] = 0.6
     discount: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,
-        about("Once it has risen. Unset: 1 - 2.5 / horizon, within 0.95 to 0.9975."),
+        about("Of future cost. Unset: 1 - 4 / horizon, within 0.967 to 0.996."),
     ] = None
-    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.85
-    expert_kl: Annotated[NonNegative, about("The LQR expert's trust region. 0 is plain back-propagation.")] = 0.0
+    first_reach: Annotated[
+        float,
+        Meta(gt=0, le=1),
+        about("If episodes terminate, 1 / (1 - discount) rises from this share in the first half of annealing."),
+    ] = 0.33
+    trace_decay: Annotated[Fraction, about("Lambda: each step trusts the critic with weight 1 - lambda.")] = 0.7
     hidden: Annotated[Widths, about("Widths of the policy's hidden layers; `[]` is a linear policy.")] = (64, 64)
     learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2.5e-3
     halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.2
-    final_entropy: Annotated[Entropy, about("The target after `anneal_episodes`.")] = -1.0
-    anneal_episodes: Annotated[Count, about("The target entropy moves over this many horizons of steps.")] = 90
-    anneal_steps: Annotated[Count, about("The target entropy stops moving after this many steps.")] = 50_000
+    final_entropy: Annotated[Entropy, about("The target once annealing has ended.")] = -1.0
+    anneal_episodes: Annotated[Count, about("Annealing ends after this many horizons of steps.")] = 90
+    anneal_steps: Annotated[Count, about("Or after this many steps, if that is sooner.")] = 50_000
     log_cost: Annotated[
-        Positive | None, about("Learn on log(cost + this), for precision near a cost of 0. Unset: on the cost itself.")
-    ] = None
+        NonNegative,
+        about("A known cost is learned on as its logarithm above this many times its lower quartile. 0: never."),
+    ] = 1.0
     novelty: Annotated[
-        NonNegative, about("Weight of a bonus for unfamiliar states, in standard deviations of a step's cost.")
-    ] = 0.0
-    novelty_steps: Annotated[Count, about("The bonus fades to zero over this many steps.")] = 80_000
+        NonNegative,
+        about("The bonus for unfamiliar states while a learned cost gives no hint, in deviations of a step's cost."),
+    ] = 1.0
+    novelty_steps: Annotated[Count, about("The bonus fades to zero over this many steps.")] = 30_000
     model: WorldModelSettings = WorldModelSettings()
     critic: NeuralCriticSettings = NeuralCriticSettings()
 
@@ -70,11 +81,13 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
                 f"algo.trajectories ({self.trajectories}) must be a multiple of "
                 f"algo.model.members ({self.model.members})"
             )
+        if self.early_starts + self.good_starts > 1:
+            raise ValueError("algo.early_starts and algo.good_starts add up to more than 1: lower one")
         if self.iteration_steps < (self.lanes or 10):
             raise ValueError(f"algo.iteration_steps ({self.iteration_steps}) is fewer than algo.lanes: raise it")
 
     def discount_for(self, horizon: int) -> float:
-        return min(max(1 - 2.5 / horizon, 0.95), 0.9975) if self.discount is None else self.discount
+        return 1 - 1 / min(max(horizon / 4, 30), 250) if self.discount is None else self.discount
 
     def envs_for(self, horizon: int) -> int:
         """Enough that an iteration is a small part of an episode, so an unstable system stays near its start."""

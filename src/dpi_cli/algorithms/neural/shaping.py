@@ -1,57 +1,70 @@
-"""Optional changes to the cost that the policy learns on. The reported cost is always the task's own."""
+"""Suiting the learner to the task's cost, from the stored steps. The reported cost is always the task's own."""
 
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from dpi_cli.numerics.arrays import AnyArray
+from dpi_cli.algorithms.neural.settings import NeuralSettings
+from dpi_cli.algorithms.neural.world_model import WorldModel
+from dpi_cli.core.task import TaskSpec
+from dpi_cli.core.traced import is_zero
+from dpi_cli.dynamics.model import Transitions
+from dpi_cli.numerics.arrays import select
 
-FREQUENCIES = 48
-RIDGE = 1e-3
-NOVELTY_SAMPLES = 4096
+SAMPLES = 2048
+LOW_QUANTILE, LEAST_LOG_SCALE = 0.25, 1e-3
+LEAST_DIFFERENCE, ENOUGH_DIFFERING = 0.1, 0.2
+"""The cost gives a hint if, in this share of the steps, another state would change it by this many deviations."""
 
 
-def log_cost(costs: Float[Array, " *batch"], offset: ArrayLike | None) -> Float[Array, " *batch"]:
-    """log(cost + offset), which rewards each halving of an error equally. Without an offset, the cost itself.
+def log_cost(costs: Float[Array, " *batch"], unit: ArrayLike) -> Float[Array, " *batch"]:
+    """log(1 + cost / unit), which values each halving of a large cost equally. A unit of 0 gives the cost itself.
 
-    Below zero the curve is mirrored through its point at zero, so it is finite, smooth and increasing everywhere.
+    It is mirrored below zero, where a model's errors can lead.
     """
-    if offset is None:
-        return costs
-    sign = jnp.where(costs < 0, -1, 1)
-    return jnp.log(offset) + sign * jnp.log1p(sign * costs / offset)
+    is_on, sign = jnp.greater(unit, 0), jnp.where(costs < 0, -1, 1)
+    return jnp.where(is_on, sign * jnp.log1p(sign * costs / jnp.where(is_on, unit, 1)), costs)
 
 
-class NoveltyBonus(NamedTuple):
-    """A reward for states unlike the visited ones: the log of their leverage in random Fourier features.
-
-    This approximates a Gaussian process's variance under a squared-exponential kernel (Rahimi and Recht 2007).
-    """
-
-    frequencies: Float[Array, "state frequency"]
-    whitening: Float[Array, "feature feature"]
-    mean: Float[Array, ""]
-    gain: Float[Array, ""]
+class Shaping(NamedTuple):
+    cost_unit: Float[Array, " *variant"]
+    """Of `log_cost`."""
+    cost_mean: Float[Array, " *variant"]
+    cost_scale: Float[Array, " *variant"]
+    """Both are of a step's cost, as it is learned on."""
+    slope_weight: Float[Array, " *variant"]
+    novelty: Float[Array, " *variant"]
+    """In units of `cost_scale`."""
 
     @classmethod
-    def fit(cls, visited: Float[Array, "sample state"], entries: Bool[AnyArray, " state"], weight: Array) -> Self:
-        """Over `visited` the bonus has mean 0 and deviation `weight`. It reads the states where `entries` holds."""
-        # A fixed key keeps the features the same from one iteration to the next.
-        frequencies = jax.random.normal(jax.random.key(1), (len(entries), FREQUENCIES))
-        frequencies *= entries[:, None] / jnp.sqrt(entries.sum())
-        features = _features(visited, frequencies)
-        covariance = features.T @ features / len(features) + RIDGE * jnp.eye(2 * FREQUENCIES)
-        whitening = jnp.linalg.inv(jnp.linalg.cholesky(covariance)).T
-        scores = cls(frequencies, whitening, jnp.zeros(()), jnp.ones(()))(visited)
-        return cls(frequencies, whitening, scores.mean(), weight / jnp.maximum(scores.std(), 1e-3))
+    def measure(cls, model: WorldModel, settings: NeuralSettings, spec: TaskSpec, key: PRNGKeyArray) -> Self:
+        replay, goes_on = model.dynamics.replay, model.termination.count == 0
+        rows, costs, stored = replay.sample(SAMPLES, key), replay.rows.costs, jnp.arange(replay.capacity) < replay.size
+        unit, mean, scale = jnp.zeros(()), model.dynamics.target_normalizer.mean[-1], model.cost_scale
 
-    def __call__(self, states: Float[Array, "*batch state"]) -> Float[Array, " *batch"]:
-        leverage = jnp.sum((_features(states, self.frequencies) @ self.whitening) ** 2, -1)
-        return self.gain * (jnp.log(leverage) - self.mean)
+        if spec.cost is not None and not is_zero(settings.log_cost):
+            # A logarithm would shrink the penalty that comes with a termination, and has no meaning for a reward.
+            applies = goes_on & (costs.min() >= 0)
+            unit = applies * settings.log_cost * jnp.quantile(rows.costs, LOW_QUANTILE, method="lower")
+            shaped = log_cost(rows.costs, unit)
+            mean, scale = select(unit > 0, (shaped.mean(), jnp.maximum(shaped.std(), LEAST_LOG_SCALE)), (mean, scale))
+
+        # A cost that is flat has all its gradient in jumps, which imagined steps seldom meet. Fitting the critic to
+        # those gradients would flatten it.
+        flat_share = jnp.sum((costs[1:] == costs[:-1]) & stored[1:]) / jnp.maximum(replay.size, 1)
+        slope_weight = settings.critic.slope_weight * jnp.maximum(0, 1 - 2 * flat_share)
+
+        novelty = jnp.zeros(())
+        if spec.cost is None and not is_zero(settings.novelty):
+            fade = jnp.maximum(0, 1 - replay.added / settings.novelty_steps)
+            novelty = settings.novelty * fade * goes_on * jnp.maximum(0, 1 - _differing(model, rows) / ENOUGH_DIFFERING)
+        return cls(unit, mean, scale, slope_weight, novelty)
 
 
-def _features(states: Float[Array, "*batch state"], frequencies: Array) -> Float[Array, "*batch feature"]:
-    phases = states @ frequencies
-    return jnp.concatenate([jnp.cos(phases), jnp.sin(phases)], -1)
+def _differing(model: WorldModel, rows: Transitions) -> Float[Array, ""]:
+    """The share of steps whose predicted cost changes if their action is taken in another state."""
+    size = rows.changes.shape[-1]
+    inputs = jnp.stack([rows.inputs, rows.inputs.at[:, :size].set(jnp.roll(rows.observations, 1, 0))])
+    own, other = model.dynamics.predict(inputs[:, : SAMPLES // 8])[..., -1]
+    return jnp.mean(jnp.abs(own - other) > LEAST_DIFFERENCE * model.cost_scale)

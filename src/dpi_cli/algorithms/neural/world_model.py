@@ -14,9 +14,13 @@ from dpi_cli.dynamics.neural import PROBABILISTIC, NeuralDynamics
 from dpi_cli.dynamics.replay import Replay
 from dpi_cli.dynamics.settings import WorldModelSettings
 from dpi_cli.dynamics.termination import Termination
+from dpi_cli.networks.mlp import Mlp, SkipMlp
 from dpi_cli.networks.normalizer import Normalizer
 from dpi_cli.numerics.arrays import masked_mean, merge_leading, take
 
+COST_WEIGHT = 2.0
+MOST_SKIPPED_INPUTS = 128
+"""SOAP's work grows with the cube of a layer's size, so a wider skip connection would take most of the time."""
 RESIDUALS = 2500
 MOST_RESIDUAL, MOST_MEAN_RESIDUAL = 5.0, 1.0
 """In predicted standard deviations. A normal variable's mean magnitude is 0.8."""
@@ -39,7 +43,9 @@ class WorldModel(eqx.Module):
         inputs = structure and (*structure.model_inputs, *range(states, width))
         outputs = structure and (structure.predicted if spec.cost else (*structure.predicted, states))
         termination = Termination.random(states, keys[0])
-        dynamics = NeuralDynamics.random(empty, settings.hidden, PROBABILISTIC, keys[1:], termination, inputs, outputs)
+        network = SkipMlp if len(inputs or range(width)) <= MOST_SKIPPED_INPUTS else Mlp
+        design = PROBABILISTIC._replace(cost_weight=0.0 if spec.cost else COST_WEIGHT, network=network)
+        dynamics = NeuralDynamics.random(empty, settings.hidden, design, keys[1:], termination, inputs, outputs)
         residuals = Replay.empty(take(jnp.zeros((RESIDUALS, states + 1)), dynamics.outputs))
         return cls(dynamics, jnp.full(width, jnp.inf, float), jnp.full(width, -jnp.inf, float), residuals)
 
