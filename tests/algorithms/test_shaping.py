@@ -10,7 +10,7 @@ from dpi_cli.algorithms.neural.novelty import NoveltyBonus
 from dpi_cli.algorithms.neural.settings import NeuralSettings
 from dpi_cli.algorithms.neural.shaping import Shaping, log_cost
 from dpi_cli.algorithms.neural.world_model import WorldModel
-from dpi_cli.core.cost import QuadraticCost
+from dpi_cli.core.cost import CostSum, QuadraticCost
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.dynamics.model import Transitions
 from dpi_cli.dynamics.settings import WorldModelSettings
@@ -23,9 +23,10 @@ STATES, ACTIONS = np.random.default_rng(0).uniform(-1, 1, (2, ROWS)).astype(np.f
 
 
 @functools.partial(jax.jit, static_argnames="known")
-def measured(costs, terminated=False, known=False):
+def measured(costs, terminated=False, known=None):
     """The shaping after these costs, and the model's prediction of them."""
-    cost = QuadraticCost(np.ones(1), np.zeros(1), 0.0) if known else None
+    squares = QuadraticCost(np.ones(1), np.zeros(1), 0.0)
+    cost = {"squares": squares, "other": CostSum((squares,)), None: None}[known]
     spec = TaskSpec(("x",), -np.ones(1), np.ones(1), horizon=10, control_period=1.0, cost=cost)
     inputs, key, ends = np.c_[STATES, ACTIONS], jax.random.key(0), (np.arange(ROWS) == 0) & terminated
     rows = Transitions(inputs, ACTIONS[:, None], np.ones(ROWS, bool), costs, ends, np.arange(ROWS))
@@ -58,15 +59,23 @@ def test_a_reward_that_is_rare_everywhere_is_not_taken_for_an_outlier():
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-def test_a_known_cost_is_learned_on_in_units_of_its_lower_quartile(scale):
-    shaping, _ = measured(scale * STATES**2, known=True)
+def test_a_sum_of_squares_is_learned_on_in_units_of_its_lower_quartile(scale):
+    shaping, _ = measured(scale * STATES**2, known="squares")
     assert shaping.cost_unit == pytest.approx(scale * SETTINGS.log_cost / 16, rel=0.25)
     assert shaping.cost_scale == pytest.approx(np.log1p(scale * STATES**2 / shaping.cost_unit).std(), rel=0.05)
 
 
-@pytest.mark.parametrize(("costs", "terminated"), [(STATES**2, True), (STATES**2 - 0.1, False), (0 * STATES, False)])
-def test_but_not_with_terminations_or_rewards(costs, terminated):
-    shaping, _ = measured(costs, terminated, known=True)
+@pytest.mark.parametrize(
+    ("costs", "terminated", "known"),
+    [
+        (STATES**2, True, "squares"),
+        (STATES**2 - 0.1, False, "squares"),
+        (0 * STATES, False, "squares"),
+        (STATES**2, False, "other"),
+    ],
+)
+def test_a_cost_that_may_hold_penalties_or_rewards_is_left_as_it_is(costs, terminated, known):
+    shaping, _ = measured(costs, terminated, known=known)
     assert shaping.cost_unit == 0
     assert shaping.cost_mean == pytest.approx(costs.mean(), abs=1e-5)
 

@@ -65,7 +65,7 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     anneal_steps: Annotated[Count, about("Or after this many steps, if that is sooner.")] = 50_000
     log_cost: Annotated[
         NonNegative,
-        about("A known cost is learned on as its logarithm above this many times its lower quartile. 0: never."),
+        about("A sum of squares is learned on as its logarithm above this many times its lower quartile. 0: never."),
     ] = 1.0
     novelty: Annotated[
         NonNegative,

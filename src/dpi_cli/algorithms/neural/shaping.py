@@ -7,6 +7,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from dpi_cli.algorithms.neural.settings import NeuralSettings
 from dpi_cli.algorithms.neural.world_model import WorldModel
+from dpi_cli.core.cost import QuadraticCost
 from dpi_cli.core.task import TaskSpec
 from dpi_cli.core.traced import is_zero
 from dpi_cli.dynamics.model import Transitions
@@ -21,7 +22,7 @@ LEAST_DIFFERENCE, ENOUGH_DIFFERING = 0.1, 0.2
 def log_cost(costs: Float[Array, " *batch"], unit: ArrayLike) -> Float[Array, " *batch"]:
     """log(1 + cost / unit), which values each halving of a large cost equally. A unit of 0 gives the cost itself.
 
-    It is mirrored below zero, where a model's errors can lead.
+    It is mirrored below zero, where a negative weight can lead.
     """
     is_on, sign = jnp.greater(unit, 0), jnp.where(costs < 0, -1, 1)
     return jnp.where(is_on, sign * jnp.log1p(sign * costs / jnp.where(is_on, unit, 1)), costs)
@@ -43,10 +44,13 @@ class Shaping(NamedTuple):
         rows, costs, stored = replay.sample(SAMPLES, key), replay.rows.costs, jnp.arange(replay.capacity) < replay.size
         unit, mean, scale = jnp.zeros(()), model.dynamics.target_normalizer.mean[-1], model.cost_scale
 
-        if spec.cost is not None and not is_zero(settings.log_cost):
-            # A logarithm would shrink the penalty that comes with a termination, and has no meaning for a reward.
-            applies = goes_on & (costs.min() >= 0)
-            unit = applies * settings.log_cost * jnp.quantile(rows.costs, LOW_QUANTILE, method="lower")
+        # Any other cost may hold a penalty, for passing a limit or for terminating, which a logarithm would shrink.
+        if isinstance(spec.cost, QuadraticCost) and not is_zero(settings.log_cost):
+            unit = (
+                (goes_on & (costs.min() >= 0))
+                * settings.log_cost
+                * jnp.quantile(rows.costs, LOW_QUANTILE, method="lower")
+            )
             shaped = log_cost(rows.costs, unit)
             mean, scale = select(unit > 0, (shaped.mean(), jnp.maximum(shaped.std(), LEAST_LOG_SCALE)), (mean, scale))
 

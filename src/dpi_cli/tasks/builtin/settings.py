@@ -43,7 +43,7 @@ class HelicopterSettings(CostedSettings, frozen=True, kw_only=True):
     action_weight: ActionWeight = 1000.0
 
     def default_algorithm(self) -> str:
-        return "aggrevated_ilqg"  # the neural method's exploration noise is too coarse for this task
+        return "aggrevated_ilqg"  # it takes fewer seconds here than the neural method
 
 
 class LocomotionSettings(CostedSettings, frozen=True, kw_only=True):
