@@ -126,9 +126,9 @@ class Improvement(NamedTuple):
             if spec.cost is not None:
                 costs = log_cost(jax.vmap(spec.cost)(normalizer.inverse(reached), actions), shaping.cost_unit)
             if bonus is not None:
-                costs -= jax.lax.cond(
-                    self.shapings.novelty.any(), lambda: bonus(reached), lambda: jnp.zeros(len(costs))
-                )
+                # One condition for all variants, since under `vmap` a condition of their own would run both branches.
+                explores, nothing = self.shapings.novelty.any(), jnp.zeros(len(costs))
+                costs -= jax.lax.cond(explores, NoveltyBonus.__call__, lambda *_: nothing, bonus, reached)
             return costs + temperature * spec.action_size * (wanted - surprisals)
 
         policy = self.explorer.with_parameters((state.policy.network, None))

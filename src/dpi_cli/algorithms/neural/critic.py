@@ -59,7 +59,7 @@ class SobolevCritic(eqx.Module):
         states: Float[Array, "*batch state"],
         targets: Values,
         weights: Float[Array, " *batch"],
-        gradient_weight: float,
+        gradient_weight: ArrayLike,
         learning_rate: ArrayLike,
     ) -> Self:
         """One step on the weighted squared errors. The value's error is not clipped, so that rare failures count."""

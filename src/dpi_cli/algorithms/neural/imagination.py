@@ -61,7 +61,7 @@ def imagine(
     def step(states: Array, noise: tuple) -> tuple[Array, tuple]:
         draw, error, sensor = noise
 
-        def closed_loop(states: Array, offsets: Array) -> tuple[tuple, tuple]:
+        def closed_loop(states: Array, offsets: Array) -> tuple[tuple, Array]:
             outputs = mean_and_log_deviation(controller.network(states if sensor is None else states + sensor))
             mean, log_deviation = map(jnp.add, outputs, jnp.split(offsets, 2, -1), strict=True)
             latents = mean + jnp.exp(log_deviation) * draw

@@ -46,11 +46,8 @@ class Shaping(NamedTuple):
 
         # Any other cost may hold a penalty, for passing a limit or for terminating, which a logarithm would shrink.
         if isinstance(spec.cost, QuadraticCost) and not is_zero(settings.log_cost):
-            unit = (
-                (goes_on & (costs.min() >= 0))
-                * settings.log_cost
-                * jnp.quantile(rows.costs, LOW_QUANTILE, method="lower")
-            )
+            low = jnp.quantile(rows.costs, LOW_QUANTILE, method="lower")
+            unit = jnp.where(goes_on & (costs.min() >= 0), settings.log_cost * low, 0)
             shaped = log_cost(rows.costs, unit)
             mean, scale = select(unit > 0, (shaped.mean(), jnp.maximum(shaped.std(), LEAST_LOG_SCALE)), (mean, scale))
 
