@@ -88,9 +88,15 @@ def test_an_ensemble_learns_a_known_cost_on_several_variants(dpi):
     ],
 )
 def test_the_schedule_reaches_its_settings(steps, horizon, terminates, expected):
-    words = ("discount=0.99", "first_reach=0.25", "model_noise=2", "final_model_noise=1")
+    words = ("discount=0.99", "first_reach=0.25", "model_noise=2", "final_model_noise=1", "final_entropy=-1")
     settings = settings_for("env=cartpole", *(f"algo.{word}" for word in words)).algo
     assert tuple(Schedule.after(steps, terminates, settings, horizon)) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("horizon", "noise", "entropy"), [(500, 0.6, -1), (1000, 0.91111, -0.46667)])
+def test_long_episodes_keep_more_noise_by_default(horizon, noise, entropy):
+    schedule = Schedule.after(10**6, False, settings_for("env=cartpole").algo, horizon)
+    assert (schedule.model_noise, schedule.target_entropy) == pytest.approx((noise, entropy), rel=1e-4)
 
 
 def test_episodes_are_cut_short_in_a_ruler_pattern():

@@ -27,9 +27,10 @@ def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
                 group["schema"] = f"dpi_cli.{new}:{name}"
             if module == "neural":
                 group.pop("expert_kl", None)
-                # The earlier default gives way to the present one, so that the same command still continues the run.
-                if group.get("trace_decay") == 0.85:
-                    del group["trace_decay"]
+                # The earlier defaults give way to the present ones, so that the same command still continues the run.
+                for key, default in (("trace_decay", 0.85), ("final_entropy", -1.0)):
+                    if group.get(key) == default:
+                        del group[key]
     return config
 
 

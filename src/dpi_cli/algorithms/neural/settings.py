@@ -45,7 +45,9 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     good_starts: Annotated[Fraction, about("The share that come from steps of less than the mean cost.")] = 0.15
     start_noise: Annotated[NonNegative, about("On every other imagined start, in standard deviations.")] = 0.3
     model_noise: Annotated[NonNegative, about("Imagined noise over the model's real errors, at the start.")] = 1.3
-    final_model_noise: Annotated[NonNegative, about("The same, once annealing has ended.")] = 0.6
+    final_model_noise: Annotated[
+        NonNegative | None, about("The same, once annealing has ended. Unset: 0.6, or more if episodes are long.")
+    ] = None
     discount: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,
         about("Of future cost. Unset: 1 - 4 / horizon, within 0.967 to 0.996."),
@@ -60,7 +62,9 @@ class NeuralSettings(AlgoSettings, frozen=True, kw_only=True):
     learning_rate: Annotated[StepSize, about("The policy's step size at the start.")] = 2.5e-3
     halving_steps: Annotated[Positive, about("The policy's and critic's step sizes fall as 1/(1 + steps/this).")] = 2e4
     entropy: Annotated[Entropy, about("Target entropy of each action, scaled to [-1, 1], at the start.")] = 0.2
-    final_entropy: Annotated[Entropy, about("The target once annealing has ended.")] = -1.0
+    final_entropy: Annotated[
+        Entropy | None, about("The target once annealing has ended. Unset: -1, or more if episodes are long.")
+    ] = None
     anneal_episodes: Annotated[Count, about("Annealing ends after this many horizons of steps.")] = 90
     anneal_steps: Annotated[Count, about("Or after this many steps, if that is sooner.")] = 50_000
     log_cost: Annotated[
