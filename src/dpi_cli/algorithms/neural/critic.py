@@ -70,7 +70,7 @@ class SobolevCritic(eqx.Module):
         gradients *= jnp.minimum(1, TARGET_LIMIT / (norms * jnp.average(norms, weights=weights) + TINY))[..., None]
         errors = Values(
             shares * (values.value - targets.value) / scale,
-            gradient_weight * shares[..., None] * limit_norms(values.gradient / scale - gradients, ERROR_LIMIT),
+            shares[..., None] * gradient_weight * limit_norms(values.gradient / scale - gradients, ERROR_LIMIT),
         )
         return dataclasses.replace(self, training=self.training.descend(pull_back(errors)[0], learning_rate))
 
