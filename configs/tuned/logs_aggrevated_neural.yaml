@@ -5,7 +5,8 @@ algo:
   iteration_steps: 400
   lanes: 4
   warmup: 800
-  discount: 0.98
+  discount: 0.985
+  good_starts: 0
   trace_decay: 0.85
   model_noise: 1.5
   final_model_noise: 1.5
