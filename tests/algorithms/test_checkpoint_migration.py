@@ -29,6 +29,6 @@ def test_a_neural_run_goes_on_from_its_model_and_steps_and_says_that_the_method_
     run = RunDirectory.open(shutil.copytree(STORED / "neural_gym", "run"))
     result = dpi("train", "run", "iterations=5")
     assert "by this release's methods" in result.out
-    # Release 0.1.0 logs these. The error is that of the stored model, on steps that the stored policy takes.
+    # The earlier method logs these. The error is that of the stored model, on steps that the stored policy takes.
     assert run.rows()[4]["model_error"] == pytest.approx(1.100837, rel=2e-3)
     assert run.rows()[5]["eval_cost"] == pytest.approx(-47.99743, rel=0.05)

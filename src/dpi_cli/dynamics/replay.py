@@ -28,6 +28,10 @@ class Replay[Rows](eqx.Module):
     def size(self) -> Int[Array, ""]:
         return jnp.minimum(self.added, self.capacity)
 
+    @property
+    def is_stored(self) -> Bool[Array, " capacity"]:
+        return jnp.arange(self.capacity) < self.size
+
     def add(self, rows: Rows, mask: Bool[Array, " row"]) -> Self:
         """Store the rows that `mask` keeps, over the oldest if there is no room."""
         positions, added = self.added + jnp.cumsum(mask) - 1, self.added + mask.sum()
@@ -48,7 +52,7 @@ class Replay[Rows](eqx.Module):
 
     def shares(self, weights: Float[Array, " capacity"]) -> Float[Array, " capacity"]:
         """The weights of the stored rows over their sum, or zeros if there is none."""
-        weights = jnp.where(jnp.arange(self.capacity) < self.size, weights, 0)
+        weights = jnp.where(self.is_stored, weights, 0)
         return weights / jnp.where(weights.any(), weights.sum(), 1)
 
     def sample_by(self, weights: Float[Array, " capacity"], count: int, key: PRNGKeyArray) -> Rows:

@@ -12,10 +12,9 @@ from dpi_cli.algorithms.neural.imagination import evaluate_policy, imagine
 from dpi_cli.algorithms.neural.novelty import NoveltyBonus
 from dpi_cli.algorithms.neural.schedule import Schedule
 from dpi_cli.algorithms.neural.settings import NeuralSettings
-from dpi_cli.algorithms.neural.shaping import SAMPLES, Shaping, log_cost
+from dpi_cli.algorithms.neural.shaping import SAMPLES, Shaping, log_cost, may_seek_novelty
 from dpi_cli.algorithms.neural.world_model import WorldModel
 from dpi_cli.core.task import TaskSpec
-from dpi_cli.core.traced import is_zero
 from dpi_cli.networks.mlp import Mlp
 from dpi_cli.networks.train_state import TrainState
 from dpi_cli.numerics.arrays import merge_leading
@@ -171,7 +170,7 @@ class Improvement(NamedTuple):
         return jnp.where(goes_on[:, None], starts, jax.vmap(self.spec.structure.relabel)(starts, keys))
 
     def _novelty_bonus(self, model: WorldModel, shaping: Shaping, key: PRNGKeyArray) -> NoveltyBonus | None:
-        if self.spec.cost is not None or is_zero(self.settings.novelty):
+        if not may_seek_novelty(self.settings, self.spec):
             return None
         replay = model.dynamics.replay
         visited = self.explorer.controller.normalizer(

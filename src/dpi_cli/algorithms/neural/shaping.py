@@ -28,6 +28,11 @@ def log_cost(costs: Float[Array, " *batch"], unit: ArrayLike) -> Float[Array, " 
     return jnp.where(is_on, sign * jnp.log1p(sign * costs / jnp.where(is_on, unit, 1)), costs)
 
 
+def may_seek_novelty(settings: NeuralSettings, spec: TaskSpec) -> bool:
+    """Whether the bonus is compiled in at all."""
+    return spec.cost is None and not is_zero(settings.novelty)
+
+
 class Shaping(NamedTuple):
     cost_unit: Float[Array, " *variant"]
     """Of `log_cost`."""
@@ -41,7 +46,7 @@ class Shaping(NamedTuple):
     @classmethod
     def measure(cls, model: WorldModel, settings: NeuralSettings, spec: TaskSpec, key: PRNGKeyArray) -> Self:
         replay, goes_on = model.dynamics.replay, model.termination.count == 0
-        rows, costs, stored = replay.sample(SAMPLES, key), replay.rows.costs, jnp.arange(replay.capacity) < replay.size
+        rows, costs = replay.sample(SAMPLES, key), replay.rows.costs
         unit, mean, scale = jnp.zeros(()), model.dynamics.target_normalizer.mean[-1], model.cost_scale
 
         # Any other cost may hold a penalty, for passing a limit or for terminating, which a logarithm would shrink.
@@ -53,11 +58,11 @@ class Shaping(NamedTuple):
 
         # A cost that is flat has all its gradient in jumps, which imagined steps seldom meet. Fitting the critic to
         # those gradients would flatten it.
-        flat_share = jnp.sum((costs[1:] == costs[:-1]) & stored[1:]) / jnp.maximum(replay.size, 1)
+        flat_share = jnp.sum((costs[1:] == costs[:-1]) & replay.is_stored[1:]) / jnp.maximum(replay.size, 1)
         slope_weight = settings.critic.slope_weight * jnp.maximum(0, 1 - 2 * flat_share)
 
         novelty = jnp.zeros(())
-        if spec.cost is None and not is_zero(settings.novelty):
+        if may_seek_novelty(settings, spec):
             fade = jnp.maximum(0, 1 - replay.added / settings.novelty_steps)
             novelty = settings.novelty * fade * goes_on * jnp.maximum(0, 1 - _differing(model, rows) / ENOUGH_DIFFERING)
         return cls(unit, mean, scale, slope_weight, novelty)
